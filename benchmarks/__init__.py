@@ -1,0 +1,1 @@
+"""Benchmarks of leanline beside its peers. Run `python -m benchmarks --help`."""

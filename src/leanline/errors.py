@@ -1,0 +1,39 @@
+"""The errors that leanline raises on purpose."""
+
+import importlib.util
+
+
+class LeanlineError(ValueError):
+    """An expected failure, whose message says what to do about it."""
+
+
+class DataError(LeanlineError):
+    """The input is broken or ambiguous."""
+
+
+class ModelError(LeanlineError):
+    """A model file is damaged, or the model cannot do what was asked."""
+
+
+class UsageError(LeanlineError):
+    """A setting is out of range, or contradicts another one."""
+
+
+class MissingExtraError(ImportError):
+    """A feature needs packages that are not installed."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Say what to install if one of `modules` is missing."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise MissingExtraError(
+                f"this needs {module}, which comes with leanline's '{extra}' extra. "
+                f'In a clone of leanline, run: pip install ".[{extra}]"'
+            )
+
+
+def quoted(text: object, limit: int = 60) -> str:
+    """A user's value, fit for a one-line message."""
+    text = str(text)
+    return repr(text if len(text) <= limit else text[:limit] + "…")

@@ -1,0 +1,26 @@
+"""Everything that knows about Numba and LLVM.
+
+`compiler` turns annotated functions into cached kernels, `memory` reaches bytes and bits, and
+`lanes` is a vector of eight floats. The rest of the package uses only these names.
+"""
+
+from leanline.jit.arrays import F64, F64_2, F64_3, I32, I64, I64_2, U8, U32, U64, Word, scratch
+from leanline.jit.compiler import constant, inline, kernel, outline
+
+__all__ = [
+    "F64",
+    "F64_2",
+    "F64_3",
+    "I32",
+    "I64",
+    "I64_2",
+    "U8",
+    "U32",
+    "U64",
+    "Word",
+    "constant",
+    "inline",
+    "kernel",
+    "outline",
+    "scratch",
+]

@@ -1,0 +1,173 @@
+"""Compile annotated Python functions with Numba, once, and keep the result on disk.
+
+Kernels release the GIL and never allocate, so they run without Numba's reference counting.
+They check no bounds and no argument types unless NUMBA_BOUNDSCHECK=1, as in the tests.
+"""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import caching, cgutils, config
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+log = logging.getLogger("leanline")
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+
+def inline(function: F) -> F:
+    """A helper for kernels, inlined into each caller."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def outline(function: F) -> F:
+    """A helper for kernels that is too rare or too large to be worth inlining."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: F, variant: str = "") -> F:
+    """A function to call from Python, compiled for its annotations on the first call.
+
+    A closure must name what it closes over in `variant`, which keys its place in the cache.
+    """
+    compiled: Callable[..., Any] | None = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            with global_compiler_lock:
+                compiled = compiled or _compile(function, variant)
+        return compiled(*arguments)
+
+    return cast(F, call)
+
+
+def primitive(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """An operation for kernels, written as a function from an `Emitter` and operands to LLVM IR."""
+
+    def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def typer(_: Any, *operands: Any) -> Any:
+            kinds = [types.unliteral(operand) for operand in operands]
+
+            def generate(context: Any, builder: Any, _: Any, packed: Any) -> Any:
+                values = cgutils.unpack_tuple(builder, packed[0])
+                emitter = Emitter(context, builder)
+                result = emit(emitter, *map(emitter.operand, kinds, values))
+                return context.get_dummy_value() if result is None else result
+
+            return returns(types.StarArgTuple.from_types(kinds)), generate
+
+        typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
+        return cast(Callable[..., Any], intrinsic(typer))
+
+    return decorate
+
+
+def constant(build: Callable[[], np.ndarray[Any, Any]]) -> Callable[[], Any]:
+    """A table that is built while compiling and stored inside the kernels that call for it."""
+
+    def typer(_: Any) -> Any:
+        table = build()
+        kind = numba.typeof(table).copy(readonly=True)
+        return kind(), lambda context, builder, *_: context.make_constant_array(builder, kind, table)
+
+    return cast(Callable[[], Any], intrinsic(typer))
+
+
+class Emitter:
+    """What a primitive needs to write its instructions."""
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.context = context
+        self.builder = builder
+
+    def operand(self, kind: Any, value: Any) -> Any:
+        """Arrays as their descriptors, integers widened to 64 bits, anything else as it is."""
+        if isinstance(kind, types.Array):
+            return self.context.make_array(kind)(self.context, self.builder, value)
+        if isinstance(kind, types.Integer):
+            return self.context.cast(self.builder, value, kind, types.int64)
+        return value
+
+    def address(self, array: Any, index: Any, pointee: Any, reach: Any = 1) -> Any:
+        """A pointer to a `pointee` at `array[index]`, which covers `reach` elements."""
+        builder = self.builder
+        if self.context.enable_boundscheck:
+            reach = index.type(reach) if isinstance(reach, int) else reach
+            starts = builder.add(builder.sub(array.nitems, reach), index.type(1))
+            cgutils.do_boundscheck(self.context, builder, index, starts)
+        return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
+
+    def call(self, name: str, returns: Any, *operands: Any) -> Any:
+        """Call an LLVM intrinsic."""
+        kind = cgutils.ir.FunctionType(returns, [operand.type for operand in operands])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, operands)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        """The kernel's name says everything; Numba's own key differs from run to run."""
+        return self._py_func.__qualname__
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Load without importing the compiler's library, which takes longer than a small job."""
+        found = self._load_overload(sig, target_context)
+        if found is None:
+            _announce()
+            target_context.refresh()
+        return found
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs only the next compilation
+            super().save_overload(sig, data)
+
+
+def _compile(function: Callable[..., Any], variant: str) -> Callable[..., Any]:
+    hints = typing.get_type_hints(function, include_extras=True)
+    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    # One name for one compilation, so that edits are noticed and processes never cross files.
+    identity = repr((variant, config.BOUNDSCHECK, dispatcher.targetctx.codegen().magic_tuple()))
+    digest = hashlib.sha256(_sources() + identity.encode()).hexdigest()[:16]
+    function.__qualname__ = f"{function.__name__}_{digest}"
+    with contextlib.suppress(RuntimeError):  # no folder is writable
+        dispatcher._cache = _Cache(function)
+    entry_point = dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return cast(Callable[..., Any], dispatcher if config.BOUNDSCHECK else entry_point)
+
+
+def _numba_type(hint: Any) -> Any:
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    if typing.get_origin(hint) is typing.Annotated:
+        return hint.__metadata__[0]
+    fields = typing.get_type_hints(hint, include_extras=True)
+    return types.BaseTuple.from_types([_numba_type(field) for field in fields.values()], hint)
+
+
+@functools.cache
+def _sources() -> bytes:
+    """A digest of every module that holds kernel code."""
+    texts = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return hashlib.sha256(b"".join(text for text in texts if b"leanline.jit" in text)).digest()
+
+
+@functools.cache
+def _announce() -> None:
+    log.info("compiling for this machine; later runs start at once")

@@ -1,0 +1,95 @@
+"""Bytes and bits for kernels, in portable LLVM IR.
+
+Words and vectors are read past the end of short tokens, so byte arrays carry `PADDING` spare bytes.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from leanline.jit.compiler import Emitter, primitive
+
+PADDING = 64
+
+_BYTE, _INT, _WORD, _WIDE = (ir.IntType(bits) for bits in (8, 32, 64, 128))
+_LINE = ir.VectorType(_BYTE, 64)
+
+
+@primitive(types.uint64)
+def load_word(emit: Emitter, data: Any, at: Any) -> Any:
+    """The 8 bytes at `data[at]`, the first one lowest."""
+    return emit.builder.load(emit.address(data, at, _WORD, 8), align=1)
+
+
+@primitive(types.void)
+def store_word(emit: Emitter, data: Any, at: Any, word: Any) -> None:
+    emit.builder.store(word, emit.address(data, at, _WORD, 8), align=1)
+
+
+@primitive(types.void)
+def copy16(emit: Emitter, target: Any, to: Any, source: Any, at: Any) -> None:
+    vector = ir.VectorType(_BYTE, 16)
+    value = emit.builder.load(emit.address(source, at, vector, 16), align=1)
+    emit.builder.store(value, emit.address(target, to, vector, 16), align=1)
+
+
+@primitive(types.void)
+def prefetch(emit: Emitter, array: Any, at: Any) -> None:
+    """Start to fetch the cache line of `array[at]`. Any index is harmless."""
+    pointer = emit.builder.bitcast(emit.builder.gep(array.data, [at]), _BYTE.as_pointer())
+    emit.call("llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+
+
+def _compare(emit: Emitter, operator: str, data: Any, at: Any, byte: Any) -> Any:
+    builder = emit.builder
+    line = builder.load(emit.address(data, at, _LINE, 64), align=1)
+    first = builder.insert_element(_LINE(None), builder.trunc(byte, _BYTE), _INT(0))
+    repeated = builder.shuffle_vector(first, first, ir.VectorType(_INT, 64)(None))
+    return builder.bitcast(builder.icmp_unsigned(operator, line, repeated), _WORD)
+
+
+@primitive(types.uint64)
+def equal_bits(emit: Emitter, data: Any, at: Any, byte: Any) -> Any:
+    """One bit for each of the 64 bytes from `data[at]`, set where it equals `byte`."""
+    return _compare(emit, "==", data, at, byte)
+
+
+@primitive(types.uint64)
+def below_bits(emit: Emitter, data: Any, at: Any, byte: Any) -> Any:
+    """One bit for each of the 64 bytes from `data[at]`, set where it is below `byte`."""
+    return _compare(emit, "<", data, at, byte)
+
+
+@primitive(types.int64)
+def trailing_zeros(emit: Emitter, word: Any) -> Any:
+    return emit.builder.cttz(word, ir.IntType(1)(0))
+
+
+@primitive(types.int64)
+def leading_zeros(emit: Emitter, word: Any) -> Any:
+    return emit.builder.ctlz(word, ir.IntType(1)(0))
+
+
+@primitive(types.int64)
+def count_bits(emit: Emitter, word: Any) -> Any:
+    return emit.builder.ctpop(word)
+
+
+@primitive(types.UniTuple(types.uint64, 2))
+def multiply_wide(emit: Emitter, a: Any, b: Any) -> Any:
+    """The high and low words of a 128-bit product."""
+    builder = emit.builder
+    product = builder.mul(builder.zext(a, _WIDE), builder.zext(b, _WIDE))
+    halves = [builder.trunc(builder.lshr(product, _WIDE(64)), _WORD), builder.trunc(product, _WORD)]
+    return emit.context.make_tuple(builder, types.UniTuple(types.uint64, 2), halves)
+
+
+@primitive(types.float64)
+def float_from_bits(emit: Emitter, word: Any) -> Any:
+    return emit.builder.bitcast(word, ir.DoubleType())
+
+
+@primitive(types.uint64)
+def bits_from_float(emit: Emitter, value: Any) -> Any:
+    return emit.builder.bitcast(value, _WORD)

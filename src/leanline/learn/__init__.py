@@ -1,0 +1,1 @@
+"""One loop over rows of (slot, value), specialised by method and loss."""

@@ -1,0 +1,1 @@
+"""Formats to batches of cells or lines. Nothing here knows about learning."""

@@ -1,0 +1,82 @@
+"""Read and parse ahead of the consumer, on other threads, and deliver in order."""
+
+import itertools
+import os
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future
+from typing import TypeVar
+
+from leanline.read.batches import Batch, Job, Source
+
+T = TypeVar("T")
+
+PATIENCE = 0.1
+"""Seconds after which a waiting consumer gets None, so that it can mind clocks and signals."""
+
+
+def worker_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 6)
+
+
+def read_ahead(
+    sources: Sequence[Source], jobs: Iterator[Job], finish: Callable[[Batch], T]
+) -> Generator[T | None]:
+    """`finish(job())` for each job. An error is raised in its turn, after the batches before it."""
+    jobs = _ending_in_errors(jobs)
+    live = any(source.live for source in sources)
+    if not live:
+        first = list(itertools.islice(jobs, 2))
+        jobs = itertools.chain(first, jobs)
+        if len(first) < 2 or not all(source.threadsafe for source in sources):
+            yield from (finish(job()) for job in jobs)
+            return
+
+    results: queue.SimpleQueue[Future[T] | None] = queue.SimpleQueue()
+    turn, stopped = threading.Lock(), threading.Event()
+    room = threading.Semaphore(worker_count() + 2)
+
+    def work() -> None:
+        # The thread that reads a block also parses it, while the block is in its cache.
+        while room.acquire():
+            with turn:
+                if stopped.is_set() or (job := next(jobs, None)) is None:
+                    results.put(None)
+                    return
+                results.put(result := Future[T]())
+            try:
+                result.set_result(finish(job()))
+            except BaseException as error:
+                result.set_exception(error)
+            del job, result
+
+    # Daemons, because one may wait on a silent pipe for ever.
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(worker_count())]
+    for thread in threads:
+        thread.start()
+    try:
+        while True:
+            try:
+                if (result := results.get(timeout=PATIENCE)) is None:
+                    return
+            except queue.Empty:
+                yield None
+            else:
+                yield result.result()
+                room.release()
+    finally:
+        stopped.set()
+        room.release(len(threads))
+        for thread in () if live else threads:
+            thread.join()
+
+
+def _ending_in_errors(jobs: Iterator[Job]) -> Iterator[Job]:
+    try:
+        yield from jobs
+    except Exception as error:
+        failure: Future[Batch] = Future()
+        failure.set_exception(error)
+        yield failure.result

@@ -1,0 +1,171 @@
+"""What readers hand on: batches that know where each of their rows came from."""
+
+import abc
+import enum
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from leanline.errors import DataError
+from leanline.jit import I32, U8, inline
+from leanline.jit.memory import PADDING
+from leanline.read.options import Request
+
+SPACE = ord(" ")
+
+LIST_MARK = "\x1f"
+"""Stands before each item of a list cell."""
+
+PLAIN, POINT, COMMA, BINARY = 0, ord("."), ord(","), 1
+"""How a column's numbers are written: plainly, with this decimal mark and perhaps thousands
+separators, or as the 8 bytes of a float."""
+
+DATA, BLANK, HEADER = range(3)
+"""What a row of a table is: data, a row of empty cells, or the header again."""
+
+
+class Want(enum.Enum):
+    """The form in which the caller can use a column."""
+
+    NOTHING = enum.auto()
+    TEXT = enum.auto()
+    NUMBERS = enum.auto()
+
+
+class Mark(NamedTuple):
+    """A place between two rows of a file, with enough of what precedes it to know it again."""
+
+    offset: int
+    """Bytes of text, or rows of Parquet."""
+    line: int = 1
+    tail_size: int = 0
+    tail: str = ""
+
+
+class Cells(NamedTuple):
+    """Plain buffers. Cell i is `data[offsets[i]:offsets[i + 1]]`, and the cell of row r at
+    position p is number `firsts[r] + p * stride`, which serves both columns and rows."""
+
+    data: U8
+    offsets: I32
+    firsts: I32
+    stride: int
+    shapes: I32
+    """For each row, which `Shape` names its positions."""
+
+
+class Shape(NamedTuple):
+    names: tuple[str, ...]
+    forms: tuple[int, ...]
+
+
+@dataclass
+class Grid:
+    cells: Cells
+    shapes: list[Shape]
+
+    def raw(self, cell: int) -> bytes:
+        return self.cells.data[self.cells.offsets[cell] : self.cells.offsets[cell + 1]].tobytes()
+
+    def text(self, cell: int) -> str:
+        return self.raw(cell).decode().strip("\0").strip() if cell >= 0 else ""
+
+    def composed(self) -> "Grid":
+        """The grid with accents composed, so that both ways to write one are the same value."""
+        data, offsets = self.cells.data, self.cells.offsets
+        forms = self.shapes[0].forms if self.shapes else ()
+        texts = len(offsets) - 1 - forms.count(BINARY) * self.cells.stride
+        raw = data[: offsets[texts]]
+        if raw.max(initial=0) < 0x80 or unicodedata.is_normalized("NFC", str(raw.data, "utf-8")):
+            return self
+        parts = [unicodedata.normalize("NFC", self.raw(i).decode()).encode() for i in range(texts)]
+        parts += map(self.raw, range(texts, len(offsets) - 1))
+        ends = np.cumsum([0, *map(len, parts)], dtype=np.int32)
+        return Grid(self.cells._replace(data=padded(b"".join(parts)), offsets=ends), self.shapes)
+
+
+def padded(text: bytes) -> U8:
+    """Bytes as kernels need them."""
+    return np.frombuffer(bytearray(text) + bytes(PADDING), np.uint8)
+
+
+@inline
+def trimmed(data: U8, start: int, end: int) -> tuple[int, int]:
+    """A cell without its outer spaces, no-break spaces and byte order marks."""
+    while start < end and not SPACE < data[start] < 0xC2:
+        if data[start] <= SPACE:
+            start += 1
+        elif data[start] == 0xC2 and data[start + 1] == 0xA0:
+            start += 2
+        elif data[start] == 0xEF and data[start + 1] == 0xBB and data[start + 2] == 0xBF:
+            start += 3
+        else:
+            break
+    while start < end:
+        if data[end - 1] <= SPACE:
+            end -= 1
+        elif data[end - 1] == 0xA0 and data[end - 2] == 0xC2:
+            end -= 2
+        else:
+            break
+    return start, end
+
+
+class Source(abc.ABC):
+    """One input: a file, a pipe, a frame or an iterable."""
+
+    name: str
+    path: Path | None = None
+    """Set for a regular file, whose progress can be recorded."""
+    rereadable = True
+    live = False
+    """Whether reading may wait for rows that don't exist yet."""
+    threadsafe = True
+    """Whether another thread may do the reading."""
+
+    @abc.abstractmethod
+    def jobs(self, request: Request, start: Mark | None = None) -> Iterator["Job"]:
+        """Read in order, and leave what can be done in any order to the jobs."""
+
+
+class Batch(abc.ABC):
+    source: Source
+
+    @property
+    @abc.abstractmethod
+    def nbytes(self) -> int:
+        """Roughly the memory that the batch holds."""
+
+    @abc.abstractmethod
+    def place(self, row: int) -> str:
+        """Where a row is, for a message."""
+
+    def mark(self, rows: int | None = None) -> Mark | None:
+        """The place in the file after this many rows of the batch, or after all of them."""
+        return None
+
+    def error(self, row: int, problem: str) -> DataError:
+        return DataError(f"{self.place(row)}: {problem}")
+
+
+class Table(Batch):
+    """Rows of named cells."""
+
+    size: int
+    names: tuple[str, ...] | None = None
+    """The columns, unless each row brings its own."""
+    faults: Mapping[int, str] = {}
+    """Rows that could not be split into cells. They stand in the batch as empty ones."""
+    kinds: U8 | None = None
+    """DATA, BLANK or HEADER for each row, where not all are data."""
+
+    @abc.abstractmethod
+    def grid(self, wants: Callable[[str], Want]) -> Grid:
+        """The cells, with any BINARY columns last. Unwanted columns may be left out."""
+
+
+Job: TypeAlias = Callable[[], Batch]

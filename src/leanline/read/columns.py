@@ -1,0 +1,127 @@
+"""Arrow columns of any type as cells."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from leanline.jit import F64
+from leanline.jit.memory import PADDING
+from leanline.read.batches import LIST_MARK, Cells
+from leanline.read.dicts import cell_text
+
+
+def from_numpy(values: Any) -> pa.Array:
+    """Like `pa.array`, which would import pandas if it is installed."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def to_numpy(array: pa.Array, dtype: Any) -> Any:
+    """The values of a fixed-width array, whatever stands behind its nulls."""
+    size = array.type.byte_width
+    return np.frombuffer(array.buffers()[1].slice(array.offset * size, len(array) * size), dtype)
+
+
+def binary_array(offsets: Any, data: Any, kind: Any = None) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(kind or pa.binary(), len(offsets) - 1, buffers)
+
+
+def string_array(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return binary_array(offsets, b"".join(encoded), pa.string())
+
+
+_PADDING = binary_array(np.array([0, PADDING], np.int32), bytes(PADDING))
+
+
+@functools.lru_cache(maxsize=8)
+def _positions(rows: int) -> tuple[Any, Any]:
+    return np.arange(rows, dtype=np.int32), np.zeros(rows, np.int32)
+
+
+def column_cells(pieces: list[pa.Array], rows: int) -> Cells:
+    """Binary arrays, one column after another, joined into one buffer."""
+    _, offsets, data = pa.concat_arrays([*pieces, _PADDING]).buffers()
+    ends = np.frombuffer(offsets, np.int32)[: sum(map(len, pieces)) + 1]
+    firsts, shapes = _positions(rows)
+    return Cells(np.frombuffer(data, np.uint8), ends, firsts, rows, shapes)
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def float_cells(array: pa.Array) -> pa.Array:
+    """A numeric column as cells of 8 bytes, with NaN for null."""
+    floats: F64 = to_numpy(array, array.type.to_pandas_dtype()).astype(np.float64)
+    if array.null_count:
+        bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+        floats[bits[array.offset : array.offset + len(array)] == 0] = np.nan
+    return binary_array(np.arange(0, 8 * len(array) + 1, 8, dtype=np.int32), floats)
+
+
+def text_cells(array: pa.Array) -> pa.Array:
+    """Any column as the text that `cell_text` gives its values, through Arrow where it can."""
+    kind, types = array.type, pa.types
+    if types.is_dictionary(kind):
+        if len(array.dictionary) > len(array):
+            return text_cells(array.dictionary_decode())
+        array = text_cells(array.dictionary).take(array.indices)
+    elif types.is_timestamp(kind):
+        array = array.view(pa.timestamp(kind.unit)).cast(pa.string())  # the instant, in UTC
+    elif types.is_floating(kind):
+        array = _float_text(array)
+    elif types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        array = _list_text(array)
+    elif types.is_string(kind):
+        pass
+    elif is_numeric(kind) or types.is_boolean(kind) or types.is_date(kind) or "string" in str(kind):
+        array = array.cast(pa.string()) if not types.is_nested(kind) else _python_text(array)
+    else:
+        array = _python_text(array)
+    array = array.view(pa.binary())
+    if array.null_count and _has_hidden_text(array):
+        array = array.fill_null(string_array([""]).view(pa.binary())[0])
+    return array
+
+
+def _has_hidden_text(array: pa.Array) -> bool:
+    """Arrow allows bytes behind a null, though few writers leave any."""
+    where = slice(array.offset, array.offset + len(array))
+    valid = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")[where]
+    ends = np.frombuffer(array.buffers()[1], np.int32, where.stop + 1)[where.start :]
+    return bool(((ends[1:] != ends[:-1]) > valid).any())
+
+
+def _python_text(array: pa.Array) -> pa.Array:
+    return string_array([cell_text(value) for value in array.to_pylist()])
+
+
+def _float_text(array: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    try:  # ids that a missing cell has turned into floats
+        whole = pc.if_else(pc.is_nan(array), pa.nulls(len(array), array.type), array)
+        return whole.cast(pa.int64()).cast(pa.string())
+    except pa.ArrowException:
+        if array.type == pa.float32():  # by its own shortest digits, as a CSV writer would
+            array = array.cast(pa.string()).cast(pa.float64())
+        return _python_text(array)
+
+
+def _list_text(array: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    if pa.types.is_nested(array.type.value_type):
+        return _python_text(array)
+    mark, empty = string_array([LIST_MARK, ""])
+    items = text_cells(array.flatten()).view(pa.string()).fill_null(empty)
+    marked = pc.binary_join_element_wise(empty, items, mark)
+    sizes = to_numpy(pc.list_value_length(array).cast(pa.int64()).fill_null(0), np.int64)
+    ends = np.frombuffer(marked.buffers()[1], np.int32)[np.cumsum(np.append(0, sizes))]
+    return binary_array(ends, marked.buffers()[2] or b"", pa.string())

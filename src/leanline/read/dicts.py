@@ -1,0 +1,149 @@
+"""Python values as cells, and dicts as tables."""
+
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from leanline.errors import DataError
+from leanline.jit import I32, U8, kernel
+from leanline.read.batches import (
+    LIST_MARK,
+    PLAIN,
+    Cells,
+    Grid,
+    Job,
+    Mark,
+    Shape,
+    Source,
+    Table,
+    Want,
+    padded,
+)
+from leanline.read.options import Request
+
+Row = Mapping[Any, Any]
+
+BATCH_ROWS = 2048
+_SCALARS = {str, int, float, bool, type(None)}
+
+
+def cell_text(value: Any) -> str:
+    """A value as it would stand in a CSV file."""
+    kind = type(value)
+    if kind is str:
+        return value  # type: ignore[no-any-return]
+    if kind is int or kind is bool:
+        return str(value)
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e20 else repr(float(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Collection) and not isinstance(value, str | Mapping):
+        items = map(cell_text, value)
+        return "".join(LIST_MARK + i for i in (sorted(items) if isinstance(value, set) else items))
+    text = str(value)
+    return "" if text in ("<NA>", "NaT") else text  # pandas' two kinds of missing
+
+
+def flattened(row: Row, joint: str = ".") -> Row:
+    """The row with nested objects spread out: `{"user": {"age": 3}}` has the column `user.age`."""
+    if _SCALARS.issuperset(map(type, row.values())):
+        return row
+    flat: dict[Any, Any] = {}
+    for key, value in row.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{key}{joint}{k}": v for k, v in flattened(value).items()})
+        else:
+            flat[key] = value
+    return flat
+
+
+def row_text(row: Row) -> tuple[Row, str]:
+    """The flattened row, and its cells with a zero byte between them."""
+    try:
+        return row, "\0".join(row.values())
+    except TypeError:
+        row = flattened(row)
+        return row, "\0".join([v if type(v) is str else cell_text(v) for v in row.values()])
+
+
+@kernel
+def split_cells(data: U8, size: int, offsets: I32) -> bool:
+    """Fill `offsets` from the zero bytes. Returns False if some were inside cells."""
+    cell = offsets[0] = 0
+    for at in range(size):
+        offsets[min(cell + 1, len(offsets) - 1)] = at + 1
+        cell += data[at] == 0
+    offsets[-1] = size
+    return bool(cell == len(offsets) - 2)
+
+
+@functools.lru_cache(maxsize=1024)
+def shape_of(keys: tuple[Any, ...]) -> Shape:
+    return Shape(tuple(map(str, keys)), (PLAIN,) * len(keys))
+
+
+class DictTable(Table):
+    """Rows that each bring their own columns."""
+
+    def __init__(self, source: Source, rows: Sequence[Any], first_row: int = 0) -> None:
+        self.source, self.size, self.first_row = source, len(rows), first_row
+        self.faults = {
+            at: f"a row must be an object of named fields, not {type(row).__name__}"
+            for at, row in enumerate(rows)
+            if type(row) is not dict and not isinstance(row, Mapping)
+        }
+        self.rows: Sequence[Row] = [{} if at in self.faults else row for at, row in enumerate(rows)]
+
+    @property
+    def nbytes(self) -> int:
+        return 200 * sum(map(len, self.rows))
+
+    def place(self, row: int) -> str:
+        return f"{self.source.name}, row {self.first_row + row + 1}"
+
+    def grid(self, wants: Callable[[str], Want]) -> Grid:
+        return self._grid
+
+    @functools.cached_property
+    def _grid(self) -> Grid:
+        pairs = list(map(row_text, self.rows))
+        ids: dict[tuple[Any, ...], int] = {}
+        shapes = np.array([ids.setdefault(tuple(row), len(ids)) for row, _ in pairs], np.int32)
+        firsts = np.cumsum([0, *(len(row) for row, _ in pairs)], dtype=np.int32)
+        # A lone surrogate is half a character, which JSON can write and UTF-8 cannot.
+        text = "\0".join([text for row, text in pairs if row]).encode(errors="replace")
+        data, offsets = padded(text), np.empty(firsts[-1] + 1, np.int32)
+        if not split_cells(data, len(text), offsets):
+            texts = (cell_text(value) for row, _ in pairs for value in row.values())
+            offsets[1:] = np.cumsum([len(text.encode(errors="replace")) + 1 for text in texts])
+            offsets[0] = 0
+        grid = Grid(Cells(data, offsets, firsts[:-1], 1, shapes), list(map(shape_of, ids)))
+        return grid if text.isascii() else grid.composed()
+
+
+class DictSource(Source):
+    name = "the rows"
+    threadsafe = False  # a generator may stand on a database cursor
+
+    def __init__(self, rows: Iterable[Any]) -> None:
+        self._rows = rows
+        self.rereadable = not isinstance(rows, Iterator)
+
+    def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:
+        # Each row is copied as it comes, since a generator may refill one dict.
+        rows = (dict(row) if isinstance(row, Mapping) else row for row in self._rows)
+        for first in itertools.count(0, BATCH_ROWS):
+            if not (batch := list(itertools.islice(rows, BATCH_ROWS))):
+                return
+            yield functools.partial(DictTable, self, batch, first)
+
+
+def require_row(row: Any) -> None:
+    if not isinstance(row, Mapping):
+        raise DataError(f"a row must be a dict of named fields, not {type(row).__name__}")

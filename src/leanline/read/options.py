@@ -1,0 +1,66 @@
+"""How to read an input."""
+
+import codecs
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from leanline.errors import UsageError
+
+Format: TypeAlias = Literal["csv", "tsv", "parquet", "jsonl", "svmlight", "vw"]
+
+DELIMITERS = (",", ";", "\t", "|")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    format: Format | None = None
+    """The format. Default: from the file's name, else from its first bytes."""
+    delimiter: str | None = None
+    """One of , ; tab |. Default: from the opening rows."""
+    encoding: str | None = None
+    """The text encoding, if it is not UTF-8."""
+    header: bool | None = None
+    """Whether the first row names the columns. Default: from the opening rows."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of a CSV or TSV file. Default: from the opening rows."""
+    skip_bad_rows: bool = False
+    """Go on past a bad row, and report how many there were."""
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        for name, allowed in (
+            ("format", get_args(Format)),
+            ("delimiter", DELIMITERS),
+            ("decimal", (".", ",")),
+        ):
+            if getattr(self, name) not in (None, *allowed):
+                raise UsageError(f"--{name} must be one of {', '.join(map(repr, allowed))}")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise UsageError(f"--encoding {self.encoding} is not a known text encoding") from None
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller expects of a table, which is how a reader finds its header."""
+
+    options: ReadOptions
+    label: str
+    needs_label: bool
+    header: tuple[str, ...] = ()
+    """The columns of the table that the model was trained on, in order."""
+    reads: Callable[[str], bool] = lambda name: True
+    """Whether a column will be used at all."""
+
+
+def tidy_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared."""
+    return tidy_name(name).casefold()

@@ -1,0 +1,70 @@
+"""Files and pipes as streams of UTF-8, whatever their compression and encoding."""
+
+import codecs
+import contextlib
+import io
+import os
+import re
+import select
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from leanline.errors import DataError
+
+_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd", "bz2": rb"BZh[1-9](1AY&SY|\x17r)"}
+_PIPE_SIZE = 1 << 20
+
+
+class Pipe(io.RawIOBase):
+    """A stream that can't seek. A read returns what has arrived, and waits only if nothing has."""
+
+    def __init__(self, file: io.FileIO) -> None:
+        self._file = file
+        if sys.platform == "linux":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+        self.head = self._unread = file.read(io.DEFAULT_BUFFER_SIZE)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer)
+        size = min(len(view), len(self._unread))
+        view[:size], self._unread = self._unread[:size], self._unread[size:]
+        while size < len(view) and (size == 0 or self._ready()):
+            if not (count := self._file.readinto(view[size:])):
+                break
+            size += count
+        return size
+
+    def _ready(self) -> bool:
+        return os.name == "posix" and bool(select.select([self._file], [], [], 0.002)[0])
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Report what goes wrong in a library's reading as bad data."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise DataError(f"{name}: cannot decode the text ({error}); check --encoding") from None
+    except (OSError, pa.ArrowException) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise DataError(f"{name}: {os.strerror(error.errno)}") from None
+        raise DataError(f"{name} is cut short or corrupt: {error}") from None
+
+
+def decoded(stream: Any, head: bytes, encoding: str | None) -> Any:
+    """`stream`, whose first bytes are `head`, decompressed and as UTF-8."""
+    for codec, magic in _COMPRESSIONS.items():
+        if re.match(magic, head):
+            stream = pa.CompressedInputStream(pa.input_stream(stream), codec)
+    if encoding and codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+        stream = pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf-8")
+    return stream
