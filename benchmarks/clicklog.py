@@ -57,7 +57,9 @@ def chunks(rows: int, seed: int) -> Iterator[pa.Table]:
             ids = zipf(rng, cardinality, size)
             present = rng.random(size) >= (0.2 if field % 8 == 3 else 0)
             margin += planted(ids, field) * present
-            text = pa.array(ids).cast(pa.string()) if field < INTEGER_FIELDS else hex_ids(ids, field)
+            text = (
+                pa.array(ids).cast(pa.string()) if field < INTEGER_FIELDS else hex_ids(ids, field)
+            )
             columns[name] = pc.if_else(present, text, None)
         label = rng.random(size) < 1 / (1 + np.exp(-margin))
         yield pa.table({"label": label.astype(np.int8), **columns})

@@ -4,7 +4,20 @@
 `lanes` is a vector of eight floats. The rest of the package uses only these names.
 """
 
-from leanline.jit.arrays import F64, F64_2, F64_3, I32, I64, I64_2, U8, U32, U64, Word, scratch
+from leanline.jit.arrays import (
+    F64,
+    F64_2,
+    F64_3,
+    I32,
+    I64,
+    I64_2,
+    U8,
+    U32,
+    U64,
+    Word,
+    grown,
+    scratch,
+)
 from leanline.jit.compiler import constant, inline, kernel, outline
 
 __all__ = [
@@ -19,6 +32,7 @@ __all__ = [
     "U64",
     "Word",
     "constant",
+    "grown",
     "inline",
     "kernel",
     "outline",

@@ -28,3 +28,17 @@ def scratch(size: int, dtype: DTypeLike) -> NDArray[Any]:
     large blocks to the kernel, and touching fresh pages costs more than parsing into them.
     """
     return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
+
+
+def grown(array: NDArray[Any], used: int, needed: int, most: int) -> NDArray[Any]:
+    """`array`, or a copy of the `used` part of its last axis with zeros up to at least `needed`.
+
+    Zeros take no memory until they are written, so growth is generous. The last step goes straight
+    to `most`, so that no copy is made when the memory budget is more than half spent.
+    """
+    if needed <= array.shape[-1]:
+        return array
+    size = 4 * needed if 8 * needed < most else max(most, needed + needed // 8)
+    larger = np.zeros((*array.shape[:-1], size), array.dtype)
+    larger[..., :used] = array[..., :used]
+    return larger

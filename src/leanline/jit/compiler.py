@@ -83,7 +83,9 @@ def constant(build: Callable[[], np.ndarray[Any, Any]]) -> Callable[[], Any]:
     def typer(_: Any) -> Any:
         table = build()
         kind = numba.typeof(table).copy(readonly=True)
-        return kind(), lambda context, builder, *_: context.make_constant_array(builder, kind, table)
+        return kind(), lambda context, builder, *_: context.make_constant_array(
+            builder, kind, table
+        )
 
     return cast(Callable[[], Any], intrinsic(typer))
 

@@ -184,7 +184,9 @@ def records(count: int) -> Records:
             parts = [builder.load(builder.bitcast(p, _PAIR.as_pointer()), align=8) for p in starts]
             while len(parts) > 2:
                 both = range(2 * parts[0].type.count)
-                parts = [_shuffle(builder, *parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+                parts = [
+                    _shuffle(builder, *parts[i : i + 2], both) for i in range(0, len(parts), 2)
+                ]
             fields = [_shuffle(builder, *parts, range(field, 2 * WIDTH, 2)) for field in (0, 1)]
         for field in singles:
             lanes = _FLOATS(None)

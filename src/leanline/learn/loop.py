@@ -45,6 +45,7 @@ class Board(NamedTuple):
     label_range: F64
     outputs: int
     intercept: bool
+    baseline: float
     copies: float
     """How many rows each row stands for, when shards learn apart."""
 
@@ -87,7 +88,9 @@ def unpenalised(s: Setting) -> Setting:
 
 
 @inline
-def _stage_row(board: Board, rows: SlotRows, row: int, fields: int, work: Workspace, state: F64) -> tuple[int, float]:
+def _stage_row(
+    board: Board, rows: SlotRows, row: int, fields: int, work: Workspace, state: F64
+) -> tuple[int, float]:
     """Copy a row into padded scratch. Returns its padded length and the sum of its |values|."""
     stride = board.outputs * fields
     size, reach = WIDTH, splat(0.0)
@@ -111,7 +114,13 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
     `outcomes`. Otherwise candidate `only` fills the first plane, and the board stays as it is.
     """
     weight, update, tick = method.weight, method.update, method.tick
-    predict, value, slope, least, limits = loss.predict, loss.value, loss.slope, loss.least, loss.limits
+    predict, value, slope, least, limits = (
+        loss.predict,
+        loss.value,
+        loss.slope,
+        loss.least,
+        loss.limits,
+    )
     fields = len(method.fields)
     gather, scatter, reload, spill = records(fields)
     root_n_field = min(1, fields - 1)
@@ -119,7 +128,13 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
     one_output = loss.task != "multiclass"
 
     def loop(
-        board: Board, rows: SlotRows, start: int, stop: int, only: int, work: Workspace, outcomes: F64_3
+        board: Board,
+        rows: SlotRows,
+        start: int,
+        stop: int,
+        only: int,
+        work: Workspace,
+        outcomes: F64_3,
     ) -> int:
         outputs = 1 if one_output else board.outputs
         store(work.values, 0, splat(0.0))
@@ -139,7 +154,10 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
             while row < stop:
                 size, reach = _stage_row(board, rows, row, fields, work, state)
                 outcome = outcomes[plane, row - start]
-                margins, predictions = outcome[MARGINS : MARGINS + outputs], outcome[MARGINS + outputs :]
+                margins, predictions = (
+                    outcome[MARGINS : MARGINS + outputs],
+                    outcome[MARGINS + outputs :],
+                )
 
                 kept, finite = 0, True
                 for c in range(outputs):
@@ -151,7 +169,7 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                         store(work.gathered, kept + fields * WIDTH, w)
                         margin = margin + w * load(work.values, at)
                         kept += span
-                    margins[c] = total(margin) + rows.offsets[row]
+                    margins[c] = total(margin) + (rows.offsets[row] + board.baseline)
                     finite &= abs(margins[c]) < LARGEST_STEP
                 if not finite:
                     break
@@ -183,11 +201,16 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                 for c in range(outputs):
                     scale = rows.weights[row] * slope(predictions, y, c)
                     for at in range(0, size, WIDTH):
-                        old, w = reload(work.gathered, kept), load(work.gathered, kept + fields * WIDTH)
+                        old, w = (
+                            reload(work.gathered, kept),
+                            load(work.gathered, kept + fields * WIDTH),
+                        )
                         g = load(work.values, at) * scale
                         summed = g * board.copies
                         root_n = sqrt(old[root_n_field] * old[root_n_field] + g * summed)
-                        new = update(penalised if at else plain, before, now, old, w, summed, root_n)
+                        new = update(
+                            penalised if at else plain, before, now, old, w, summed, root_n
+                        )
                         scatter(state, c * fields, work.places, at, new)
                         kept += span
                 row += 1
@@ -217,6 +240,10 @@ def weight_reader(method: Method) -> Callable[[Board, int, int, bool, I64, F64],
         for lane in range(WIDTH):
             places[lane] = lane * fields
         for at in range(0, len(out), WIDTH):
-            store(out, at, weight(setting, now, gather(board.state[k], (first + at) * fields, places, 0)))
+            store(
+                out,
+                at,
+                weight(setting, now, gather(board.state[k], (first + at) * fields, places, 0)),
+            )
 
     return kernel(read, method.name)

@@ -3,10 +3,10 @@
 import abc
 import enum
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -124,8 +124,16 @@ class Source(abc.ABC):
     rereadable = True
     live = False
     """Whether reading may wait for rows that don't exist yet."""
+    weight: float | None = None
+    """A weight for every row, in place of the rows' own."""
+    all_names: Sequence[str] = ()
+    """Its columns, where batches leave out those that are not read."""
     threadsafe = True
     """Whether another thread may do the reading."""
+
+    def waited(self) -> float:
+        """The seconds spent waiting for more input since the first arrived."""
+        return 0.0
 
     @abc.abstractmethod
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator["Job"]:
@@ -162,6 +170,17 @@ class Table(Batch):
     """Rows that could not be split into cells. They stand in the batch as empty ones."""
     kinds: U8 | None = None
     """DATA, BLANK or HEADER for each row, where not all are data."""
+
+    opens_file = False
+    """Whether these are a file's first rows."""
+
+    def head(self, rows: int) -> "Table":
+        """The first rows at least, where that saves converting the rest."""
+        return self
+
+    def column(self, name: str) -> Any:
+        """One column of a file as it was, as an Arrow array. None if there is no such column."""
+        return None
 
     @abc.abstractmethod
     def grid(self, wants: Callable[[str], Want]) -> Grid:

@@ -25,9 +25,9 @@ from leanline.read.batches import (
     trimmed,
 )
 from leanline.read.blocks import LONGEST_LINE, Block, Blocks
-from leanline.read.columns import column_cells
+from leanline.read.columns import binary_array, column_cells
 from leanline.read.layout import Layout, TooFewRowsError, find_layout
-from leanline.read.options import Request
+from leanline.read.options import Request, find_name
 from leanline.read.records import TAB, UNCLOSED, Dialect, Records, find_records
 
 log = logging.getLogger("leanline")
@@ -120,6 +120,12 @@ class DelimitedTable(Table):
     def grid(self, wants: Callable[[str], Want]) -> Grid:
         return self._grid.composed() if self._block.foreign else self._grid
 
+    def column(self, name: str) -> pa.Array | None:
+        if (at := find_name(name, self._grid.shapes[0].names)) is None:
+            return None
+        ends = self._grid.cells.offsets[at * self.size : (at + 1) * self.size + 1]
+        return binary_array(ends, self._grid.cells.data, pa.string())
+
     def place(self, row: int) -> str:
         return self._block.place(self._records.lines[row])
 
@@ -137,7 +143,9 @@ def _describe(found: int, width: int) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def _options(dialect: Dialect) -> tuple[list[str], pyarrow.csv.ParseOptions, pyarrow.csv.ConvertOptions]:
+def _options(
+    dialect: Dialect,
+) -> tuple[list[str], pyarrow.csv.ParseOptions, pyarrow.csv.ConvertOptions]:
     names = [str(i) for i in range(dialect.width)]
     parse = pyarrow.csv.ParseOptions(
         delimiter=chr(dialect.delimiter),

@@ -131,8 +131,8 @@ class DictSource(Source):
     name = "the rows"
     threadsafe = False  # a generator may stand on a database cursor
 
-    def __init__(self, rows: Iterable[Any]) -> None:
-        self._rows = rows
+    def __init__(self, rows: Iterable[Any], weight: float | None = None) -> None:
+        self._rows, self.weight = rows, weight
         self.rereadable = not isinstance(rows, Iterator)
 
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:

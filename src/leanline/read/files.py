@@ -40,7 +40,9 @@ _COMPRESSED = (".gz", ".zst", ".zstd", ".bz2")
 _UNREADABLE = {b"PK\x03\x04": "a zip archive or a workbook", b"\xfd7zXZ\0": "compressed with xz"}
 
 _SVMLIGHT = re.compile(rb"[-+.\w]+([ \t]+(qid|\d+):[^\s|]+)+\s*(#.*)?")
-_VW = re.compile(rb"([-+.\d][-+.\deE]*( +[^\s,;|]+){0,3} *|'[^\s|]* *|[^\s,;|]*)\|[^\s|]*[ \t][^|].*")
+_VW = re.compile(
+    rb"([-+.\d][-+.\deE]*( +[^\s,;|]+){0,3} *|'[^\s|]* *|[^\s,;|]*)\|[^\s|]*[ \t][^|].*"
+)
 
 
 def format_by_name(path: Path) -> Format | None:
@@ -71,6 +73,10 @@ class FileSource(Source):
         self.rereadable = path is not None and path.is_file()
         self.live = not self.rereadable
         self.path = path if self.rereadable else None
+        self._pipe: Pipe | None = None
+
+    def waited(self) -> float:
+        return self._pipe.waited() if self._pipe else 0.0
 
     @contextlib.contextmanager
     def _open(self, options: ReadOptions) -> Iterator[tuple[Any, Blocks | None]]:
@@ -84,7 +90,7 @@ class FileSource(Source):
                     file.seek(0)
                 else:
                     raw = io.FileIO(self._path or 0, closefd=self._path is not None)
-                    file = Pipe(stack.enter_context(raw))
+                    file = self._pipe = Pipe(stack.enter_context(raw))
                     head = file.head
             for magic, what in _UNREADABLE.items():
                 if head.startswith(magic):
@@ -136,19 +142,18 @@ class FileSource(Source):
             return
         blocks.skip_to(start.offset - 1, start.line)
         around = blocks.take(2)
-        if len(around) == 2 and not set(around) & set(b"\r\n"):
-            raise DataError(
-                f"{self.name}, line {start.line}: this line was learned before it was complete. "
-                "Put a line break where the file used to end and remove the rest of the line"
-            )
         blocks.skip_to(start.offset, start.line)
+        if len(around) == 2 and not set(around) & set(b"\r\n") and (block := blocks.peek()):
+            log.info("%s was learned before it was complete; left out its end", block.place(0))
+            blocks.skip_to(*block.mark(1)[:2])
 
-    def fingerprint(self, options: ReadOptions, offset: int) -> str:
-        """A digest of the file's opening, up to `offset`. For Parquet, of its footer too."""
+    def opening(self, options: ReadOptions) -> tuple[bytes, bool]:
+        """The first bytes of the text, or both ends of a Parquet file; and whether it can grow."""
         with self._open(options) as (file, blocks):
             if blocks is not None:
-                return digest(blocks.take(min(offset, HEAD_SIZE)))
-            return digest(file.read_at(HEAD_SIZE, 0) + file.read_at(HEAD_SIZE, max(0, file.size() - HEAD_SIZE)))
+                return blocks.take(HEAD_SIZE), True
+            end = max(0, file.size() - HEAD_SIZE)
+            return file.read_at(HEAD_SIZE, 0) + file.read_at(HEAD_SIZE, end), False
 
     def holds(self, options: ReadOptions, mark: Mark) -> bool:
         """Whether the text before `mark` is what it was."""

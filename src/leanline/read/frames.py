@@ -11,7 +11,7 @@ import pyarrow as pa
 from leanline.read.batches import BINARY, PLAIN, Grid, Job, Mark, Shape, Source, Table, Want
 from leanline.read.columns import column_cells, float_cells, is_numeric, string_array, text_cells
 from leanline.read.dicts import cell_text
-from leanline.read.options import Request
+from leanline.read.options import Request, find_name
 from leanline.read.streams import reading
 
 BATCH_BYTES = 4 << 20
@@ -22,6 +22,7 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 class ArrowTable(Table):
     def __init__(self, source: Source, batch: pa.RecordBatch, first_row: int) -> None:
         self.source, self.size, self._first_row = source, batch.num_rows, first_row
+        self._batch = batch
         self._columns = list(_flat_columns(batch.schema.names, batch.columns))
         self.names = tuple(name for name, _ in self._columns)
 
@@ -35,6 +36,15 @@ class ArrowTable(Table):
     def mark(self, rows: int | None = None) -> Mark:
         return Mark(self._first_row + (self.size if rows is None else rows))
 
+    def column(self, name: str) -> pa.Array | None:
+        if (at := find_name(name, [name for name, _ in self._columns])) is None:
+            return None
+        column = self._columns[at][1]
+        return column if is_numeric(column.type) else text_cells(column).view(pa.string())
+
+    def head(self, rows: int) -> Table:
+        return ArrowTable(self.source, self._batch.slice(0, rows), self._first_row)
+
     def grid(self, wants: Callable[[str], Want]) -> Grid:
         texts, floats = [], []
         with reading(self.source.name):
@@ -44,11 +54,15 @@ class ArrowTable(Table):
                     floats.append((name, BINARY, float_cells(column)))
                 elif want is not Want.NOTHING:
                     texts.append((name, PLAIN, text_cells(column)))
-            names, forms, pieces = zip(*texts, *floats, strict=True) if texts or floats else [()] * 3
+            names, forms, pieces = (
+                zip(*texts, *floats, strict=True) if texts or floats else [()] * 3
+            )
             return Grid(column_cells(list(pieces), self.size), [Shape(names, forms)]).composed()
 
 
-def _flat_columns(names: Iterable[str], columns: Iterable[pa.Array]) -> Iterator[tuple[str, pa.Array]]:
+def _flat_columns(
+    names: Iterable[str], columns: Iterable[pa.Array]
+) -> Iterator[tuple[str, pa.Array]]:
     for name, column in zip(names, columns, strict=True):
         if pa.types.is_struct(column.type):
             yield from _flat_columns((f"{name}.{f.name}" for f in column.type), column.flatten())
@@ -56,7 +70,9 @@ def _flat_columns(names: Iterable[str], columns: Iterable[pa.Array]) -> Iterator
             yield name, column
 
 
-def _arrow_jobs(source: Source, schema: pa.Schema, batches: Iterable[pa.RecordBatch], row: int) -> Iterator[Job]:
+def _arrow_jobs(
+    source: Source, schema: pa.Schema, batches: Iterable[pa.RecordBatch], row: int
+) -> Iterator[Job]:
     """Slices of a handy size. An input without rows still shows its columns."""
     empty = True
     for batch in batches:
@@ -78,7 +94,10 @@ def parquet_jobs(source: Source, file: Any, request: Request, start: int) -> Ite
         parquet = pq.ParquetFile(
             file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
         )
-        fields = [f for f in parquet.schema_arrow if pa.types.is_struct(f.type) or request.reads(f.name)]
+        fields = [
+            f for f in parquet.schema_arrow if pa.types.is_struct(f.type) or request.reads(f.name)
+        ]
+        source.all_names = parquet.schema_arrow.names
         groups = [parquet.metadata.row_group(i) for i in range(parquet.num_row_groups)]
         # Dictionary pages hide the size of the values, so allow at least 12 bytes a cell.
         row_bytes = sum(g.total_byte_size for g in groups) // max(parquet.metadata.num_rows, 1)
@@ -108,6 +127,7 @@ class FrameSource(Source):
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:
         frame = self._frame
         if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
+            self.all_names = list(map(str, frame.columns))
             frame = _from_pandas(frame, request)
         with reading(self.name):
             reader = pa.RecordBatchReader.from_stream(frame)

@@ -3,10 +3,14 @@
 import json
 from typing import Any
 
+import pyarrow as pa
+
 from leanline.errors import DataError
 from leanline.read.batches import Mark
 from leanline.read.blocks import Block
-from leanline.read.dicts import DictTable
+from leanline.read.columns import string_array
+from leanline.read.dicts import DictTable, cell_text, flattened
+from leanline.read.options import find_name
 
 DEEPEST = 32
 
@@ -36,7 +40,9 @@ class JsonTable(DictTable):
     def __init__(self, block: Block) -> None:
         self._block, self._lines = block, []
         rows, faults = [], {}
-        for number, line in enumerate(block.text.replace("\r\n", "\n").replace("\r", "\n").split("\n")):
+        for number, line in enumerate(
+            block.text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        ):
             if line := line.strip(" \t\ufeff"):
                 if line[0] == "[" and block.first_line == 1 and not rows:
                     raise DataError(
@@ -50,7 +56,15 @@ class JsonTable(DictTable):
                     rows.append({})
                 self._lines.append(number)
         super().__init__(block.source, rows)
+        self.opens_file = block.first_line == 1 and block.source.path is not None
         self.faults = {**self.faults, **faults}
+
+    def column(self, name: str) -> pa.Array | None:
+        rows = list(map(flattened, self.rows))
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        if (at := find_name(name, keys)) is None:
+            return None if self.opens_file else string_array([""] * len(rows))
+        return string_array([cell_text(row.get(keys[at])) for row in rows])
 
     def place(self, row: int) -> str:
         return self._block.place(self._lines[row])

@@ -53,7 +53,9 @@ class TooFewRowsError(DataError):
 def find_layout(name: str, text: str, request: Request, likely: str) -> Layout:
     """`text` is the file's opening lines, and `likely` is the delimiter that its name suggests."""
     given = request.options.delimiter
-    splits = {d: _split(text, d) for d in ([given] if given else dict.fromkeys([likely, *DELIMITERS]))}
+    splits = {
+        d: _split(text, d) for d in ([given] if given else dict.fromkeys([likely, *DELIMITERS]))
+    }
     headers = {d: _header_row(rows, request) for d, rows in splits.items()}
     delimiter = max(splits, key=lambda d: _fitness(splits[d], headers[d], request))
     rows, at = splits[delimiter], headers[delimiter]
@@ -112,12 +114,19 @@ def _header_row(rows: list[_Row], request: Request) -> int | None:
     return scores.index(max(scores)) if any(scores) else None
 
 
-def _fitness(rows: list[_Row], header: int | None, request: Request) -> tuple[bool, bool, float, int]:
+def _fitness(
+    rows: list[_Row], header: int | None, request: Request
+) -> tuple[bool, bool, float, int]:
     """Orders delimiters: one that shows the header, then one that splits rows evenly."""
     widths = collections.Counter(len(row.cells) for row in rows[header or 0 :])
     width, count = widths.most_common(1)[0] if widths else (0, 0)
     expected = len(request.header) - width in (0, 1) if request.header else width > 1
-    return header is not None, expected, round(count / max(widths.total(), 1), 1) * (width > 1), width
+    return (
+        header is not None,
+        expected,
+        round(count / max(widths.total(), 1), 1) * (width > 1),
+        width,
+    )
 
 
 def _is_numbered(request: Request) -> bool:

@@ -2,7 +2,7 @@
 
 import codecs
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
@@ -64,3 +64,10 @@ def tidy_name(name: str) -> str:
 def fold(name: str) -> str:
     """The form in which names are compared."""
     return tidy_name(name).casefold()
+
+
+def find_name(name: str, names: Sequence[str]) -> int | None:
+    """Where a name is: as it is written, or else whatever its case and outer spaces."""
+    if name in names:
+        return names.index(name)
+    return next((at for at, other in enumerate(names) if fold(other) == fold(name)), None)

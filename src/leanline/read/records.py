@@ -59,14 +59,12 @@ def _skip_spaces(data: U8, at: int, delimiter: int) -> int:
 def _closing_quote(data: U8, at: int, size: int) -> tuple[int, int]:
     """Where the quoted cell that opens at `at` closes, or `size`, and the line ends on the way."""
     lines = 0
-    while (at := _find(data, at + 1, size, QUOTE, QUOTE)) < size:
-        if data[at] != QUOTE:
-            lines += ends_line(data, at)
-        elif data[at + 1] == QUOTE:
-            at += 1
-        else:
-            break
-    return at, lines
+    while True:
+        at = _find(data, at + 1, size, QUOTE, QUOTE)
+        if at == size or (data[at] == QUOTE and data[at + 1] != QUOTE):
+            return at, lines
+        lines += ends_line(data, at)
+        at += data[at] == QUOTE
 
 
 @kernel
@@ -90,9 +88,9 @@ def _tidy(
                     at, spanned, cells = _find(data, start, size, LF, LF), 0, UNCLOSED
                     break
                 spanned += inner_lines
-            while data[at := _find(data, at, size, delimiter, QUOTE)] == QUOTE:
-                well_formed = False
-                at += 1
+            at = _find(data, at, size, delimiter, QUOTE)
+            while data[at] == QUOTE:
+                at, well_formed = _find(data, at + 1, size, delimiter, QUOTE), False
             cells += 1
             if at > first:
                 filled = cells

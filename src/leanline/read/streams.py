@@ -3,10 +3,12 @@
 import codecs
 import contextlib
 import io
+import math
 import os
 import re
 import select
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,15 +16,20 @@ import pyarrow as pa
 
 from leanline.errors import DataError
 
-_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd", "bz2": rb"BZh[1-9](1AY&SY|\x17r)"}
+_COMPRESSIONS = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17r)",
+}
 _PIPE_SIZE = 1 << 20
+_LONGEST_READ = 0.1
 
 
 class Pipe(io.RawIOBase):
     """A stream that can't seek. A read returns what has arrived, and waits only if nothing has."""
 
     def __init__(self, file: io.FileIO) -> None:
-        self._file = file
+        self._file, self._waited, self._since = file, 0.0, math.inf
         if sys.platform == "linux":
             import fcntl
 
@@ -37,11 +44,20 @@ class Pipe(io.RawIOBase):
         view = memoryview(buffer)
         size = min(len(view), len(self._unread))
         view[:size], self._unread = self._unread[:size], self._unread[size:]
-        while size < len(view) and (size == 0 or self._ready()):
+        self._since = time.monotonic()
+        # A writer that trickles must not hold rows back for long.
+        while size == 0 or (size < len(view) and self._wait() < _LONGEST_READ and self._ready()):
             if not (count := self._file.readinto(view[size:])):
                 break
             size += count
+        self._waited, self._since = self.waited(), math.inf
         return size
+
+    def waited(self) -> float:
+        return self._waited + self._wait()
+
+    def _wait(self) -> float:
+        return max(0.0, time.monotonic() - self._since)
 
     def _ready(self) -> bool:
         return os.name == "posix" and bool(select.select([self._file], [], [], 0.002)[0])

@@ -1,0 +1,3 @@
+from leanline.cli import main
+
+main()

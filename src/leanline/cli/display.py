@@ -1,0 +1,264 @@
+"""What the terminal shows. Rich is imported only for tables and live displays."""
+
+import collections
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from leanline.cli import printable
+from leanline.learn import race
+from leanline.learn.losses.rule import Loss
+from leanline.model import insight
+from leanline.model.core import Core
+from leanline.model.training import Run
+from leanline.settings import RULE, as_flags
+
+log = logging.getLogger("leanline")
+
+REDRAW_SECONDS, FIRST_LINE_SECONDS, LONGEST_GAP_SECONDS = 0.25, 2.0, 60.0
+NAMES_SHOWN = 60
+
+
+def as_json(result: Mapping[str, Any]) -> str:
+    return json.dumps(result)
+
+
+def figures(scores: Mapping[str, Any], loss: Loss) -> list[str]:
+    names = {
+        "loss": insight.loss_title(loss.name),
+        "auc": "AUC",
+        "rmse": "RMSE",
+        "deviance": "deviance",
+    }
+    names |= {"accuracy": "accuracy"} if "auc" not in scores else {}
+    shown = [
+        f"{title} {scores[name]:.5g}"
+        for name, title in names.items()
+        if scores.get(name) is not None
+    ]
+    if scores.get("predicted") is not None:
+        shown.append(
+            f"mean predicted {scores['predicted']:.4g} against {scores['observed']:.4g} observed"
+        )
+    return shown
+
+
+def scores_text(scores: Mapping[str, Any], loss: Loss) -> str:
+    return ", ".join([f"{scores['rows']:,} rows", *figures(scores, loss)])
+
+
+def summary_text(run: Run, summary: Mapping[str, Any], seconds: float) -> str:
+    core = run.core
+    others = [f"{summary[name]:,} {name}" for name in ("skipped", "unlabelled") if summary[name]]
+    others += [f"{core.rows:,} in all"] * (core.rows != summary["rows"])
+    lines = [
+        f"learned {summary['rows']:,} rows in {seconds:.1f} s"
+        + f" ({', '.join(others)})" * bool(others)
+    ]
+    if summary["rows"]:
+        lines.append("progressive " + ", ".join(figures(summary, core.loss)))
+    lines.append(f"{summary['nonzeros']:,} non-zero weights, of {summary['features']:,} features")
+    if summary["evicted"]:
+        lines.append(
+            f"evicted {summary['evicted']:,} features to stay within --memory {core.settings.memory}"
+        )
+    if flags := insight.tuned_flags(core):
+        racing = f" (leads {summary['racing']} that race until row {race.LENGTH:,})" * bool(
+            summary["racing"]
+        )
+        lines.append(f"tuned: {flags}{racing}")
+    if run.checkpoints and run.checkpoints.longest_pause:
+        lines.append(
+            f"the longest checkpoint paused learning for {run.checkpoints.longest_pause:.2f} s"
+        )
+    return "\n".join(lines)
+
+
+def _roles_text(columns: Mapping[str, str]) -> str:
+    by_role = collections.defaultdict(list)
+    for name, role in columns.items():
+        by_role[role].append(name)
+    more = {
+        role: f", and {len(n) - NAMES_SHOWN:,} more" * (len(n) > NAMES_SHOWN)
+        for role, n in by_role.items()
+    }
+    return "\n".join(
+        f"  {role:<10} {', '.join(n[:NAMES_SHOWN])}{more[role]}" for role, n in by_role.items()
+    )
+
+
+def _task_text(core: Core) -> str:
+    classes, task = core.target.classes, core.loss.task
+    about = f", {len(classes)} classes" if task == "multiclass" else ""
+    about += f", positive class {classes[1]!r}" if task == "binary" else ""
+    label = f"  {'label':<10} {core.schema.label}\n" * (core.schema.kind == "table")
+    return f"{core.method.name} with {core.loss.name} loss{about}\n{label}".rstrip()
+
+
+class Progress:
+    """A live line on a terminal. Otherwise a plain one, at intervals that grow to a minute."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._terminal = sys.stderr.isatty()
+        self._due = self._began + (REDRAW_SECONDS if self._terminal else FIRST_LINE_SECONDS)
+        self._live: Any = None
+        self._columns: int | None = None
+        self._rows = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def follow(self, run: Run) -> None:
+        core = run.core
+        if self._columns is None:
+            log.info("%s", _task_text(core))
+        if len(core.schema.columns) > (self._columns or 0):
+            new = list(core.schema.columns.values())[self._columns :]
+            log.info("%s", _roles_text({column.name: column.role for column in new}))
+        self._columns = len(core.schema.columns)
+        if self._is_due(rows := core.rows - run.first_row) and run.metrics:
+            parts = [self._pace(rows), *figures(run.metrics.summary(), core.loss)]
+            if core.history:
+                parts.append(f"about {core.history[-1].nonzeros:,} non-zero weights")
+            if run.recent:
+                parts.append(f"\n  recent {scores_text(run.recent.summary(), core.loss)}")
+            self._show(", ".join(parts).replace(", \n", "\n"))
+
+    def count(self, rows: int) -> None:
+        if self._is_due(rows):
+            self._show(self._pace(rows))
+
+    def _is_due(self, rows: int) -> bool:
+        now = time.monotonic()
+        if now < self._due or rows == self._rows or not log.isEnabledFor(logging.INFO):
+            return False
+        gap = REDRAW_SECONDS if self._terminal else min(now - self._began, LONGEST_GAP_SECONDS)
+        self._due, self._rows = now + gap, rows
+        return True
+
+    def _pace(self, rows: int) -> str:
+        return f"{rows:,} rows, {rows / (time.monotonic() - self._began):,.0f} a second"
+
+    def _show(self, text: str) -> None:
+        if not self._terminal:
+            log.info("%s", text)
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.text import Text
+
+        if not self._live:
+            self._live = Live(
+                console=Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._live.start()
+        self._live.update(Text(text), refresh=True)
+
+
+def _print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The first column is text, and the rest are aligned as numbers."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for at, heading in enumerate(headings):
+        table.add_column(
+            heading, justify="right" if at and heading != "settings" else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    if table.row_count:
+        console = Console(width=None if sys.stdout.isatty() else 200)
+        console.print(Text(f"\n{title}", style="bold"))
+        console.print(table)
+
+
+def show_model(model: Mapping[str, Any], loss: Loss) -> None:
+    settings = model["settings"]
+    rule = as_flags(
+        {name: settings[name] for name in ("method", "loss", *RULE) if name in settings}
+    )
+    state = "a scoring export" if model["scoring_only"] else f"{model['features']:,} features"
+    lines = [
+        rule + f" (leads a race of {model['racing']})" * bool(model["racing"]),
+        f"{model['rows']:,} rows learned, {model['nonzeros']:,} non-zero weights, {state}",
+        "progressive " + ", ".join(figures(model, loss)),
+        *[f"classes: {', '.join(model['classes'][:NAMES_SHOWN])}"] * bool(model["classes"]),
+        *[f"crosses: {' '.join(settings.get('cross', ()))}"] * ("cross" in settings),
+    ]
+    print(printable("\n".join(lines)))
+    shares, roles = model["importance"], model["columns"]
+    columns = list(dict.fromkeys([*shares, *roles]))[:NAMES_SHOWN]
+    _print_table(
+        "Columns",
+        ["column", "role", "evidence"],
+        ([n, roles.get(n, ""), f"{shares.get(n, 0):.1%}"] for n in columns),
+    )
+    by_class = ["class"] * (loss.task == "multiclass")
+    _print_table(
+        "Weights with most evidence",
+        ["feature", *by_class, "weight"],
+        (
+            [w["feature"], *(w[c] for c in by_class), f"{w['weight']:+.4g}"]
+            for w in model["weights"]
+        ),
+    )
+    _print_table(
+        "Learning curve",
+        ["rows", "loss so far", "recent loss", "non-zeros"],
+        (
+            [f"{p['rows']:,}", f"{p['loss']:.5g}", f"{p['recent_loss']:.5g}", f"{p['nonzeros']:,}"]
+            for p in model["curve"][::-2][:8][::-1]
+        ),
+    )
+    _print_table(
+        "Calibration",
+        ["bin", "predicted", "observed"],
+        (
+            [at + 1, f"{b['predicted']:.4g}", f"{b['observed']:.4g}"]
+            for at, b in enumerate(model["calibration"])
+        ),
+    )
+
+
+def show_comparison(comparison: Mapping[str, Any]) -> None:
+    results = comparison["results"]
+    second = next(name for name in ("auc", "accuracy", "rmse") if name in results[0])
+    _print_table(
+        f"{comparison['rows']:,} rows and {comparison['features']:,} features; all metrics are progressive",
+        [
+            "method",
+            "non-zeros",
+            insight.loss_title(comparison["loss"]),
+            second.upper() if second != "accuracy" else second,
+            "settings",
+        ],
+        (
+            [
+                r["method"],
+                f"{r['nonzeros']:,}",
+                f"{r['loss']:.5g}",
+                f"{r[second] or 0:.4f}",
+                as_flags(r["settings"]),
+            ]
+            for r in results
+        ),
+    )
+    print()
+    for title, name in ("best", "best"), ("smallest within 1% of it", "smallest"):
+        pick = comparison[name]
+        flags = as_flags({"method": pick["method"], **pick["settings"]})
+        print(f"{title}: {pick['nonzeros']:,} weights at loss {pick['loss']:.5g}, with {flags}")

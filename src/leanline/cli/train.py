@@ -1,0 +1,101 @@
+"""`leanline train`: where to start, what to tell the user, and what to save if the run stops."""
+
+import contextlib
+import logging
+import shlex
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leanline.cli import display
+from leanline.errors import DataError, UsageError
+from leanline.interrupts import Interrupts
+from leanline.model import file, insight
+from leanline.model.atomic import check_output
+from leanline.model.core import Core
+from leanline.model.predictions import open_predictions
+from leanline.model.training import Checkpoints, Run, starting_point
+from leanline.read.options import ReadOptions
+from leanline.read.sources import sources_of
+from leanline.settings import Settings
+
+if TYPE_CHECKING:
+    from leanline.cli.commands import Files
+
+log = logging.getLogger("leanline")
+
+WORTH_SAVING = 1000
+"""Fewer rows of a file are quicker to learn again than to resume from."""
+
+
+def run_training(
+    data: Sequence[str], files: "Files", settings: Settings, options: ReadOptions, json: bool
+) -> None:
+    began, sources = time.monotonic(), sources_of(data)
+    if files.report:
+        from leanline.report import write_report
+    used = [source.path for source in sources]
+    for path in filter(None, (files.output, files.predictions, files.report)):
+        check_output(path, used)
+        used += [path, files.resume]
+    if files.checkpoint_every and not files.output:
+        raise UsageError("--checkpoint-every needs -o, where the checkpoints go")
+    checkpoints = (
+        Checkpoints(files.output, files.checkpoint_every)
+        if files.output and files.checkpoint_every
+        else None
+    )
+
+    if start := starting_point(files.resume, files.output, checkpoints, files.overwrite):
+        core = file.load(start)
+        core.adjust(settings)
+        log.info("resuming %s, which has learned %s rows", start, f"{core.rows:,}")
+    else:
+        core = Core(settings)
+
+    with contextlib.ExitStack() as stack:
+        writer = None
+        if files.predictions:
+            live = any(source.live for source in sources)
+            writer = stack.enter_context(open_predictions(core, files.predictions, (), live))
+        run = Run(
+            core,
+            sources,
+            options,
+            writer,
+            checkpoints,
+            stack.enter_context(display.Progress()).follow,
+        )
+        try:
+            run.execute()
+        except (DataError, KeyboardInterrupt, BrokenPipeError) as error:
+            _save_progress(run, files.output, stopped=not isinstance(error, DataError))
+            raise
+
+    with Interrupts():
+        if files.output:
+            file.save(core, files.output)
+    summary = run.summary() | insight.overview(core)
+    if files.report:
+        write_report(files.report, insight.describe(core, 30))
+    log.info("%s", display.summary_text(run, summary, time.monotonic() - began))
+    log.info("%s", f"saved {files.output}" if files.output else "not saved: pass -o MODEL for that")
+    if json:
+        print(display.as_json(summary))
+
+
+def _save_progress(run: Run, output: Path | None, stopped: bool) -> None:
+    core = run.core
+    learned, from_files = core.rows - run.first_row, all(s.rereadable for s in run.sources)
+    if not output or not learned or (learned < WORTH_SAVING and from_files and not stopped):
+        return
+    path = output if run.checkpoints else output.with_name(output.name + ".partial")
+    with Interrupts():
+        file.save(core, path)
+    advice = "run the same command again" + f" with --resume {shlex.quote(str(path))}" * (
+        path != output
+    )
+    log.warning(
+        "stopped after %s rows, which are saved in %s. To go on, %s", f"{core.rows:,}", path, advice
+    )

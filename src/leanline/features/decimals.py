@@ -1,0 +1,122 @@
+"""Decimal text to float64, within one unit in the last place of Python's `float`."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from leanline.jit import F64, U8, U64, Word, constant, inline, outline
+from leanline.jit.memory import leading_zeros, load_word, multiply_wide, trailing_zeros
+
+ZERO, DOT, PLUS, MINUS = b"0.+-"
+
+_LOWEST, _HIGHEST = -345, 310
+_EACH_BYTE = 0x0101010101010101
+_ZEROS, _OVER_NINE, _TOPS = (np.uint64(byte * _EACH_BYTE) for byte in (ZERO, 0x76, 0x80))
+
+
+@constant
+def _integer_powers() -> U64:
+    return 10 ** np.arange(9, dtype=np.uint64)
+
+
+@constant
+def _exact_powers() -> F64:
+    return np.array([float(10**k) for k in range(23)])
+
+
+@constant
+def _wide_powers() -> U64:
+    """The leading 64 bits of each power of ten."""
+    scaled = (
+        Fraction(10) ** k / Fraction(2) ** ((217706 * k >> 16) - 63)
+        for k in range(_LOWEST, _HIGHEST)
+    )
+    return np.array([round(power) for power in scaled], np.uint64)
+
+
+@inline
+def is_digit(byte: int) -> bool:
+    return bool(np.uint8(byte - ZERO) < 10)
+
+
+@inline
+def read_digits(data: U8, at: int, end: int, number: Word) -> tuple[Word, int]:
+    """Append the digits from `at` to `number`, eight at a time. Returns it and where they end."""
+    while True:
+        word = load_word(data, at) ^ _ZEROS
+        count = min(trailing_zeros(((word + _OVER_NINE) | word) & _TOPS) >> 3, end - at)
+        half = np.uint64(32 - 4 * count)
+        word = word << half << half
+        word = (word * np.uint64(10) + (word >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
+        word = (word * np.uint64(100) + (word >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
+        word = (word * np.uint64(10000) + (word >> np.uint64(32))) & np.uint64(0xFFFFFFFF)
+        number = number * _integer_powers()[np.uint64(count)] + word
+        at += count
+        if count < 8:
+            return number, at
+
+
+@outline
+def _leading_digits(data: U8, start: int, end: int) -> tuple[Word, int]:
+    """The first 19 significant digits, and how many follow them."""
+    number, taken = np.uint64(0), 0
+    for at in range(start, end):
+        if data[at] != DOT and (taken > 0 or data[at] != ZERO):
+            if taken < 19:
+                number = number * np.uint64(10) + np.uint64(data[at] - ZERO)
+            taken += 1
+    return number, max(taken - 19, 0)
+
+
+@outline
+def _scale(mantissa: Word, exponent: int) -> float:
+    if mantissa == 0 or exponent < _LOWEST:
+        return 0.0
+    if exponent >= _HIGHEST:
+        return math.inf
+    shift = leading_zeros(mantissa)
+    high, low = multiply_wide(mantissa << np.uint64(shift), _wide_powers()[exponent - _LOWEST])
+    # 217706 / 2¹⁶ is log₂ 10. The low bit keeps what was cut off from looking like a tie.
+    return math.ldexp(float(high | np.uint64(low != 0)), (217706 * exponent >> 16) + 1 - shift)
+
+
+@inline
+def parse_number(data: U8, start: int, end: int) -> float:
+    """NaN if the text is not `[sign] digits [. digits] [e [sign] digits]`."""
+    negative = data[start] == MINUS
+    first = min(start + (negative or data[start] == PLUS), end)
+    mantissa, at = read_digits(data, first, end, np.uint64(0))
+    digits, exponent = at - first, 0
+    if at < end and data[at] == DOT:
+        point = at + 1
+        mantissa, at = read_digits(data, point, end, mantissa)
+        digits, exponent = digits + at - point, point - at
+    if digits == 0:
+        return math.nan
+    if digits > 19:
+        mantissa, dropped = _leading_digits(data, first, at)
+        exponent += dropped
+    if at < end:
+        letter, sign = data[at] | 0x20, data[at + 1]
+        at += 2 if sign == PLUS or sign == MINUS else 1
+        if letter != ord("e") or at >= end:
+            return math.nan
+        power = 0
+        while at < end and is_digit(data[at]):
+            power = min(10 * power + data[at] - ZERO, 1 << 40)
+            at += 1
+        if at < end:
+            return math.nan
+        exponent += -power if sign == MINUS else power
+    if mantissa < np.uint64(1 << 53) and -22 <= exponent <= 0:
+        value = float(np.int64(mantissa)) / _exact_powers()[np.uint64(-exponent)]
+    else:
+        value = _scale(mantissa, exponent)
+    return -value if negative else value
+
+
+@outline
+def parse_number_rarely(data: U8, start: int, end: int) -> float:
+    """`parse_number` for cold paths, which need no copy of its code."""
+    return parse_number(data, start, end)

@@ -1,0 +1,123 @@
+"""Encode batches whose values are used as given: sparse text, matrices, and dicts for such models."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from leanline.errors import quoted
+from leanline.features.examples import Examples, RawLabels, raw_labels, set_classes, set_numbers
+from leanline.features.labels import Target
+from leanline.features.matrix import encode_matrix
+from leanline.features.rows import LARGEST_VALUE, TOO_MANY_FEATURES, RowWriter
+from leanline.features.sparse import EXPLANATIONS, Fault, Heads, Text, find_stops
+from leanline.features.svmlight import HASH, parse_svmlight
+from leanline.features.vw import BAR, parse_vw
+from leanline.jit import U8, scratch
+from leanline.jit.memory import PADDING
+from leanline.read.batches import Batch, padded
+from leanline.read.dicts import DictTable, Row, cell_text, flattened
+from leanline.read.lines import Lines, MatrixRows
+
+_SEPARATORS = re.compile(r"[\0- |:]")
+
+
+def encode_sparse(batch: Batch, label: str) -> Examples:
+    """With the labels as the numbers that were written."""
+    if isinstance(batch, Lines):
+        return _parse(batch, batch.data, batch.length, batch.lines, batch.dialect == "vw")
+    if isinstance(batch, MatrixRows):
+        return _from_matrix(batch)
+    assert isinstance(batch, DictTable)
+    text = "".join(_vw_line(row, label) for row in batch.rows).encode(errors="replace")
+    examples = _parse(
+        batch, padded(text + b"\r\0"), len(text), np.empty(batch.size + 1, np.int32), True
+    )
+    examples.weights *= 1 if batch.source.weight is None else batch.source.weight
+    examples.reject(np.array(list(batch.faults), np.int64), batch.faults.__getitem__)
+    return examples
+
+
+def sparse_labels(examples: Examples) -> RawLabels:
+    numbers = examples.labels
+    return raw_labels(numbers.view(np.uint64), np.isnan(numbers), _as_text(numbers))
+
+
+def code_labels(examples: Examples, target: Target) -> None:
+    numbers = examples.labels
+    if target.classes:
+        set_classes(examples, sparse_labels(examples), target)
+    else:
+        set_numbers(examples, numbers, np.isnan(numbers), _as_text(numbers), target)
+    examples.check_weights(_as_text(examples.weights))
+
+
+def _as_text(numbers: Any) -> Callable[[int], str]:
+    return lambda row: cell_text(float(numbers[row]))
+
+
+def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool) -> Examples:
+    stops = scratch(size + PADDING, np.uint32)
+    count = find_stops(data, size, BAR if is_vw else HASH, stops)
+    most = len(lines)
+    heads = Heads(
+        np.empty((3, most)), lines, np.empty((most, 3), np.int64), np.zeros((most, 2), np.int64)
+    )
+    writer = RowWriter(most, count, size + size // 4)
+    text = Text(data, stops[:count], np.zeros(2, np.int64))
+    rows, done = writer.fill(parse_vw if is_vw else parse_svmlight, text, heads)
+    if not done:
+        raise batch.error(rows, TOO_MANY_FEATURES)
+
+    def word(start: int, end: int) -> str:
+        return data[start:end].tobytes().decode(errors="replace")
+
+    def explain(row: int) -> str:
+        fault, start, end = heads.faults[row]
+        return EXPLANATIONS[Fault(fault)].format(quoted(word(start, end)))
+
+    def tags() -> list[str] | None:
+        return [word(*tag) for tag in heads.tags[:rows].tolist()] if heads.tags.any() else None
+
+    encoded = writer.rows._replace(indptr=writer.rows.indptr[: rows + 1])
+    labels, weights, offsets = heads.numbers[:, :rows]
+    examples = Examples(batch, encoded, labels, weights, offsets, tags=tags)
+    if len(bad := np.flatnonzero(heads.faults[:rows, 0])):
+        offsets[bad] = 0
+        examples.reject(bad, explain)
+    return examples
+
+
+def _from_matrix(batch: MatrixRows) -> Examples:
+    source, part = batch.source, slice(batch.start, batch.stop)
+    indptr = source.matrix.indptr[batch.start : batch.stop + 1].astype(np.int64)
+    entries, size = slice(indptr[0], indptr[-1]), batch.stop - batch.start
+    indices = np.require(source.matrix.indices[entries], np.int64, "CW")
+    values = np.require(source.matrix.data[entries], np.float64, "CW")
+    indptr -= indptr[0]
+    writer = RowWriter(size, len(values), len(str(source.matrix.shape[1])) * len(values))
+    row, done = writer.fill(encode_matrix, indptr, indices, values)
+    if not done:
+        raise batch.error(row, TOO_MANY_FEATURES)
+    labels = np.full(size, np.nan) if source.labels is None else source.labels[part].copy()
+    weights = np.ones(size) if source.weights is None else source.weights[part].copy()
+    examples = Examples(batch, writer.rows, labels, weights, np.zeros(size))
+    if not max(values.max(initial=0), -values.min(initial=0)) < LARGEST_VALUE:
+        wild = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE))
+        rows = np.searchsorted(indptr, wild, "right") - 1
+        examples.reject(rows, lambda _: "a value is NaN, infinity or not below 1e100")
+    return examples
+
+
+def _vw_line(row: Row, label: str) -> str:
+    """A dict of features by their exported names: `{"user^age": 0.5, "site": "a", 17: 1}`."""
+    words = [_SEPARATORS.sub("_", cell_text(row.get(label)))]
+    for key, value in flattened(row, "^").items():
+        space, _, name = _SEPARATORS.sub("_", str(key)).rpartition("^")
+        for item in value if isinstance(value, list | tuple) else [value] * (key != label):
+            text = _SEPARATORS.sub("_", cell_text(int(item) if isinstance(item, bool) else item))
+            if text and not (isinstance(item, float) and math.isnan(item)):
+                words.append(f"|{space} {name}:{text}")
+    return " ".join(words) + " |\n"

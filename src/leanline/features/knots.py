@@ -1,0 +1,128 @@
+"""The features of a number: bounded, free of its unit, and known without looking ahead.
+
+A column keeps its first `SAMPLE` values. Their median and spread put each value at a distance z,
+and the features are
+
+    age        z, clipped: a straight line
+    age~+2     two neighbouring knots, on a scale of z that is linear near 0 and logarithmic far out
+    age@2^5    two neighbouring knots at powers of 2, which need no sample to be sound
+    age=39     for a whole number, the value itself, in case it is an id
+
+Neighbouring knots share the value between them, so together they can draw any bent line.
+"""
+
+import math
+
+import numpy as np
+
+from leanline.features.keys import fold, hash_bytes
+from leanline.features.rows import Draft, Rows, append, put, put_integer
+from leanline.jit import F64, U8, Word, inline, outline
+from leanline.jit.memory import bits_from_float, float_from_bits
+
+SAMPLE = 128
+COUNT, CENTRE, SPREAD, VALUES = range(4)
+SCALE_SIZE = VALUES + SAMPLE
+"""A column's scale: how many values it has kept, their centre and spread, and the values, sorted."""
+
+MOST_ENTRIES, LONGEST_SUFFIX = 6, 24
+
+import os
+
+LINE_VALUE, LINE_CLIP, NEAR_VALUE, NEAR_STEP, FAR_VALUE, EXACT_VALUE = map(
+    float, os.environ.get("KN", "0.5 4 1 2 1 0.5").split()
+)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_MANTISSA = (1 << 52) - 1
+
+
+@outline
+def observe(scale: F64, value: float) -> None:
+    """Keep a value if the sample is not full, and measure the sample again."""
+    count = int(scale[COUNT])
+    if count == SAMPLE:
+        return
+    values, at = scale[VALUES:], count
+    while at > 0 and values[at - 1] > value:
+        values[at] = values[at - 1]
+        at -= 1
+    values[at] = value
+    centre = values[count // 2]
+    # The range of the middle 80%, or of the values that differ from the centre if most are equal.
+    spread = (values[count - count // 10] / 2 - values[count // 10] / 2) / 1.28
+    if spread == 0:
+        above = below = 0
+        for i in range(count + 1):
+            above, below = above + (values[i] > centre), below + (values[i] < centre)
+        spread = values[count - above // 2] / 2 - values[below // 2] / 2
+    scale[COUNT], scale[CENTRE], scale[SPREAD] = count + 1, centre, spread
+
+
+@inline
+def _octaves(size: float) -> tuple[int, float]:
+    """k and f with size = 2ᵏ·(1 + f). Interpolating by f keeps a straight line straight."""
+    bits = np.int64(bits_from_float(size))
+    return int(bits >> 52) - 1023, float_from_bits(bits & _MANTISSA | 1023 << 52) - 1
+
+
+@inline
+def _knot(
+    out: Rows,
+    draft: Draft,
+    column: tuple[U8, int, int, Word],
+    mark: int,
+    knot: int,
+    value: float,
+    group: int,
+) -> Draft:
+    if value == 0:
+        return draft
+    names, start, end, seed = column
+    at = put(out.names, draft.name_end, names, start, end)
+    out.names[at] = mark
+    if mark == ord("@"):  # the lowest bit of the knot is the number's sign
+        out.names[at + 1] = ord("-")
+        at += knot & 1
+        out.names[at + 1], out.names[at + 2] = ord("2"), ord("^")
+        at = put_integer(out.names, at + 3, knot >> 1)
+    elif mark:
+        out.names[at + 1] = ord("+")
+        at = put_integer(out.names, at + 1 + (knot > 0), knot)
+    key = fold(seed ^ np.uint64(knot << 8 | mark), _ODD)
+    return append(out, draft, key, value, group, at)
+
+
+@inline
+def add_number(
+    out: Rows, draft: Draft, column: tuple[U8, int, int, Word], group: int, scale: F64, x: float
+) -> Draft:
+    """`column` is (names, start, end, seed). Crosses take a whole number itself, or else its
+    near knots. There must be room for `MOST_ENTRIES`."""
+    names, start, end, seed = column
+    if x == math.floor(x) and abs(x) < 1e18:
+        at = put(out.names, draft.name_end, names, start, end) + 1
+        out.names[at - 1] = ord("=")
+        name_end = put_integer(out.names, at, int(x))
+        key = hash_bytes(out.names, at, name_end, seed)
+        draft, group = append(out, draft, key, EXACT_VALUE, group, name_end), 0
+
+    z = 0.0
+    if scale[COUNT] > 0:
+        # A column that has not varied yet is measured against a 256th of its size.
+        spread = scale[SPREAD] or abs(scale[CENTRE]) / 256 or 1.0
+        z = min(max((x - scale[CENTRE]) / spread, -1e12), 1e12)
+    draft = _knot(out, draft, column, 0, 0, LINE_VALUE * min(max(z, -LINE_CLIP), LINE_CLIP), 0)
+
+    knot, share = _octaves(1 + abs(z))
+    extra = math.floor(share * NEAR_STEP)
+    knot, share = int(knot * NEAR_STEP + extra), share * NEAR_STEP - extra
+    side = 1 if z > 0 else -1
+    for i in range(2):
+        value = NEAR_VALUE * (share if i else 1 - share)
+        draft = _knot(out, draft, column, ord("~"), side * (knot + i), value, group)
+
+    knot, share = _octaves(abs(x))
+    for i in range(2 if x != 0 else 0):
+        value = FAR_VALUE * (share if i else 1 - share)
+        draft = _knot(out, draft, column, ord("@"), 2 * (knot + i) + (x < 0), value, 0)
+    return draft

@@ -1,0 +1,214 @@
+"""Rows of named features, and how encoders write them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from leanline.jit import F64, I32, I64, U8, U32, U64, Word, inline, kernel, scratch
+from leanline.jit.memory import PADDING, copy16
+
+T = TypeVar("T")
+
+MOST_FEATURES = 10_000_000
+"""In one row."""
+
+TOO_MANY_FEATURES = "the row is over the limit of 10,000,000 features, crosses included"
+
+LARGEST_VALUE = 1e100
+"""Larger values could overflow the sums of squared gradients."""
+
+SEEN_SIZE = 4096
+
+SLACK = 8
+"""The most entries that an encoder asks for at once."""
+
+
+class Rows(NamedTuple):
+    """Row r holds entries `indptr[r]:indptr[r + 1]`, in which no key repeats. The arrays of
+    entries may be longer than what is in use."""
+
+    indptr: I64
+    keys: U64
+    values: F64
+    groups: U32
+    """The column or namespace that an entry belongs to in crosses, or 0 if it takes no part."""
+    name_ends: I64
+    """Entry i is named `names[name_ends[i]:name_ends[i + 1]]`."""
+    names: U8
+
+    @property
+    def nbytes(self) -> int:
+        """What the entries in use take."""
+        entries = int(self.indptr[-1])
+        return 28 * entries + int(self.name_ends[entries])
+
+
+class Draft(NamedTuple):
+    """Where an encoder stands in the row that it is writing."""
+
+    first: int
+    """The row's first entry."""
+    entries: int
+    name_end: int
+    limit: int
+    """The entry for which there is no room. `name_end` is negative once room has run out."""
+    serial: int
+    """`seen` holds this plus the index of each entry of the row; lower numbers are stale."""
+
+
+@inline
+def begin_row(out: Rows, seen: I32, row: int) -> Draft:
+    """The last element of `seen` counts the entries ever written, so it needs no clearing."""
+    if seen[-1] > 1 << 30:
+        for i in range(len(seen)):
+            seen[i] = 0
+    first = out.indptr[row]
+    limit = min(len(out.keys), first + len(seen) // 2)
+    return Draft(first, first, out.name_ends[first], limit, seen[-1] + 1 - first)
+
+
+@inline
+def end_row(out: Rows, seen: I32, row: int, draft: Draft, keep: bool) -> bool:
+    """Returns False if the row must be written again with more room."""
+    seen[-1] += draft.entries - draft.first
+    out.indptr[row + 1] = draft.entries if keep else draft.first
+    return draft.name_end >= 0
+
+
+@inline
+def has_room(out: Rows, draft: Draft, name_size: int) -> bool:
+    return (
+        draft.entries < draft.limit and 0 <= draft.name_end < len(out.names) - PADDING - name_size
+    )
+
+
+@inline
+def overflowed(draft: Draft) -> Draft:
+    return Draft(draft.first, draft.entries, -1, draft.limit, draft.serial)
+
+
+@inline
+def put(target: U8, to: int, source: U8, start: int, end: int) -> int:
+    """Copy bytes, 16 at a time, so up to 16 more are overwritten. Returns where they end."""
+    copy16(target, to, source, start)
+    done = 16
+    while done < end - start:
+        copy16(target, to + done, source, start + done)
+        done += 16
+    return to + end - start
+
+
+@inline
+def put_integer(target: U8, to: int, number: int) -> int:
+    if number < 0:
+        target[to] = ord("-")
+        to += 1
+    rest, end, power = np.uint64(abs(number)), to + 1, np.uint64(10)
+    while rest >= power:
+        end += 1
+        power *= np.uint64(10)
+    for at in range(end - 1, to - 1, -1):
+        target[at] = np.uint64(ord("0")) + rest % np.uint64(10)
+        rest //= np.uint64(10)
+    return end
+
+
+@inline
+def append(out: Rows, draft: Draft, key: Word, value: float, group: int, name_end: int) -> Draft:
+    """Add an entry that can't be in the row yet. Its name is already written, up to `name_end`."""
+    at = np.uint64(draft.entries)
+    out.keys[at], out.values[at], out.groups[at] = key, value, group
+    out.name_ends[at + np.uint64(1)] = name_end
+    return Draft(draft.first, draft.entries + 1, name_end, draft.limit, draft.serial)
+
+
+@inline
+def add(
+    out: Rows, seen: I32, draft: Draft, key: Word, value: float, group: int, name_end: int
+) -> Draft:
+    """Like `append`, but the value of a feature that the row already has adds to that one's."""
+    mask = np.uint64(len(seen) - 2)
+    at = key & mask
+    while seen[at] >= draft.serial + draft.first:
+        twin = seen[at] - draft.serial
+        if out.keys[twin] == key:
+            out.values[twin] += value
+            return draft
+        at = (at + np.uint64(1)) & mask
+    seen[at] = draft.serial + draft.entries
+    return append(out, draft, key, value, group, name_end)
+
+
+def empty_rows(rows: int, entries: int, name_bytes: int) -> Rows:
+    out = Rows(
+        np.zeros(rows + 1, np.int64),
+        scratch(entries, np.uint64),
+        scratch(entries, np.float64),
+        scratch(entries, np.uint32),
+        scratch(entries + 1, np.int64),
+        scratch(name_bytes + 4 * PADDING, np.uint8),
+    )
+    out.name_ends[0] = 0
+    return out
+
+
+def enlarged(rows: Rows, kept: int, entries: int, name_bytes: int) -> Rows:
+    """A copy of the first `kept` rows, with this much room."""
+    out = empty_rows(len(rows.indptr) - 1, entries, name_bytes)._replace(indptr=rows.indptr)
+    used = rows.indptr[kept]
+    for old, new in zip(rows[1:4], out[1:4], strict=True):
+        new[:used] = old[:used]
+    out.name_ends[: used + 1] = rows.name_ends[: used + 1]
+    out.names[: rows.name_ends[used]] = rows.names[: rows.name_ends[used]]
+    return out
+
+
+class RowWriter:
+    """Runs an encoder, and gives it more room whenever it runs out."""
+
+    def __init__(self, rows: int, entries: int, name_bytes: int) -> None:
+        self.rows = empty_rows(rows, entries + 16, name_bytes)
+        self.seen = np.zeros(SEEN_SIZE + 1, np.int32)
+
+    def fill(self, encode: Callable[..., tuple[int, bool]], *arguments: Any) -> tuple[int, bool]:
+        """`encode(rows, seen, first_row, *arguments)` returns the row it reached, and whether that
+        was the end. So does this: short of the end, the row has too many features."""
+        row, done = encode(self.rows, self.seen, 0, *arguments)
+        while not done:
+            rows, entries, names = self.rows, len(self.rows.keys), len(self.rows.names)
+            written = rows.indptr[row + 1] - rows.indptr[row]
+            if written >= MOST_FEATURES:
+                return row, False
+            if written + SLACK >= len(self.seen) // 2:
+                self.seen = np.zeros(4 * (len(self.seen) - 1) + 1, np.int32)
+            elif rows.indptr[row + 1] + SLACK >= entries:
+                self.rows = enlarged(rows, row, 2 * entries, names)
+            else:
+                self.rows = enlarged(rows, row, entries, 2 * names)
+            row, done = encode(self.rows, self.seen, row, *arguments)
+        return row, True
+
+
+@kernel
+def copy_rows(source: Rows, chosen: I64, out: Rows, first_row: int) -> None:
+    """Write the chosen rows of `source` from `out`'s row `first_row`. There must be room."""
+    to = out.indptr[first_row]
+    for i in range(len(chosen)):
+        start, end = source.indptr[chosen[i]], source.indptr[chosen[i] + 1]
+        shift = out.name_ends[to] - source.name_ends[start]
+        put(
+            out.names,
+            out.name_ends[to],
+            source.names,
+            source.name_ends[start],
+            source.name_ends[end],
+        )
+        for at in range(start, end):
+            out.keys[to], out.values[to] = source.keys[at], source.values[at]
+            out.groups[to], out.name_ends[to + 1] = (
+                source.groups[at],
+                source.name_ends[at + 1] + shift,
+            )
+            to += 1
+        out.indptr[first_row + i + 1] = to

@@ -1,0 +1,200 @@
+"""Candidates of one method that learn side by side. An ordinary run is a team of one."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from leanline.jit import F64, F64_2, F64_3, I64, grown, kernel
+from leanline.jit.lanes import WIDTH
+from leanline.learn.loop import (
+    COST,
+    FIRST_SLOT,
+    INTERCEPT,
+    MARGINS,
+    Board,
+    SlotRows,
+    Workspace,
+    learning_loop,
+    weight_reader,
+)
+from leanline.learn.losses.rule import Loss
+from leanline.learn.methods.rule import SCHEDULES, Method, Setting
+
+Candidate: TypeAlias = Mapping[str, Any]
+"""The settings of the learning rule, by their public names."""
+
+
+def _setting(candidate: Candidate) -> Setting:
+    return Setting(
+        alpha=candidate.get("learning_rate", 1.0),
+        beta=candidate.get("beta", 0.0),
+        l1=candidate.get("l1", 0.0),
+        l2=candidate.get("l2", 0.0),
+        rho=candidate.get("rho", 0.0),
+        threshold=candidate.get("threshold", math.inf),
+        every=candidate.get("every", 1),
+        linear=candidate.get("l1_growth") == "linear",
+        schedule=SCHEDULES.index(candidate.get("schedule", "adaptive")),
+    )
+
+
+import os
+
+EMPH = float(os.environ.get("EMPH", 1))
+
+
+@kernel
+def _referee(board: Board, rows: SlotRows, start: int, stop: int, t: int, outcomes: F64_3) -> None:
+    """Score the candidates row by row, and put the outcome of whichever led before each row in
+    the first plane. Later rows count for more, since the end of learning is what matters."""
+    for row in range(start, stop):
+        leader, at = 0, row - start
+        for k in range(len(board.scores)):
+            if row >= board.reached[k]:
+                board.scores[k] = math.inf
+            if (
+                board.scores[k] * board.handicaps[k]
+                < board.scores[leader] * board.handicaps[leader]
+            ):
+                leader = k
+        if not math.isnan(rows.labels[row]):
+            t += 1
+            for k in range(len(board.scores)):
+                if row < board.reached[k]:
+                    board.scores[k] += t**EMPH * rows.weights[row] * outcomes[k, at, COST]
+        for column in range(outcomes.shape[2]):
+            outcomes[0, at, column] = outcomes[leader, at, column]
+
+
+class Team:
+    def __init__(
+        self,
+        method: Method,
+        loss: Loss,
+        candidates: Sequence[Candidate],
+        handicaps: Sequence[float] | None = None,
+        *,
+        outputs: int = 1,
+        intercept: bool = True,
+        baseline: float = 0.0,
+    ) -> None:
+        """With `handicaps`, the candidates race. Without, each is followed for its own sake."""
+        self.method, self.loss, self.candidates = method, loss, list(candidates)
+        self.races = handicaps is not None
+        self.stride = outputs * len(method.fields)
+        """The floats that a candidate keeps for a slot."""
+        self.width = MARGINS + 2 * outputs
+        """The floats in a row's outcome."""
+        size = len(candidates)
+        self.board = Board(
+            state=np.zeros((size, self._floats(FIRST_SLOT))),
+            settings=np.array([_setting(candidate) for candidate in candidates], np.float64),
+            clocks=np.zeros(size),
+            scores=np.zeros(size),
+            handicaps=np.array(handicaps or [1.0] * size, np.float64),
+            reached=np.zeros(size, np.int64),
+            rows=np.zeros(1, np.int64),
+            label_range=np.zeros(2),
+            outputs=outputs,
+            intercept=intercept,
+            baseline=baseline,
+            copies=1.0,
+        )
+        self.loop = learning_loop(method, loss)
+
+    def __len__(self) -> int:
+        return len(self.candidates)
+
+    @property
+    def rows(self) -> int:
+        return int(self.board.rows[0])
+
+    @property
+    def leader(self) -> int:
+        return int((self.board.scores * self.board.handicaps).argmin()) if len(self) > 1 else 0
+
+    @property
+    def slot_bytes(self) -> int:
+        return 8 * self.stride * len(self)
+
+    def _floats(self, slots: int) -> int:
+        """With room to read a whole vector of records from the last one."""
+        return slots * self.stride + WIDTH * len(self.method.fields)
+
+    def reserve(self, used: int, slots: int, most: int) -> None:
+        """Make room for `slots`, of which `used` may hold state."""
+        if self._floats(slots) > self.board.state.shape[1]:
+            state = grown(
+                self.board.state, used * self.stride, self._floats(slots), self._floats(most)
+            )
+            self.board = self.board._replace(state=state)
+
+    def state(self, slots: int) -> F64_3:
+        """A view by candidate, slot, and output and field."""
+        return self.board.state[:, : slots * self.stride].reshape(len(self), slots, self.stride)
+
+    def workspace(self, longest_row: int) -> Workspace:
+        size = longest_row + 2 * WIDTH
+        gathered = np.empty(size * (self.stride + self.board.outputs))
+        return Workspace(np.empty(size, np.int64), np.empty(size), gathered, np.empty(2))
+
+    def learn(self, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_3) -> int:
+        """Returns the row reached, which is short of `stop` if every candidate diverged there."""
+        if len(self.candidates) == 1:
+            return self.loop(self.board, rows, start, stop, -1, work, outcomes)
+        t = self.rows
+        reached = self.loop(self.board, rows, start, stop, -1, work, outcomes)
+        if self.races:
+            _referee(self.board, rows, start, reached, t, outcomes)
+        return reached
+
+    def keep_candidates(self, kept: Sequence[int], slots: int) -> None:
+        board, chosen = self.board, sorted(kept)
+        state = np.zeros((len(chosen), board.state.shape[1]))
+        for to, k in enumerate(chosen):
+            state[to, : slots * self.stride] = board.state[k, : slots * self.stride]
+        per_candidate = ("settings", "clocks", "scores", "handicaps", "reached")
+        self.board = board._replace(
+            state=state, **{n: getattr(board, n)[chosen] for n in per_candidate}
+        )
+        self.candidates = [self.candidates[k] for k in chosen]
+
+    def keep_slots(self, kept: I64, slots: int) -> None:
+        """Move the state of these rising slots to the front, a piece at a time to spare memory."""
+        for state in self.state(slots):
+            for first in range(0, len(kept), 1 << 16):
+                piece = kept[first : first + (1 << 16)]
+                state[first : first + len(piece)] = state.take(piece, axis=0)
+            state[len(kept) :] = 0
+
+    def weights(self, slots: int, candidate: int | None = None, first: int = 0) -> F64_2:
+        """The caught-up weights of slots `first:slots`, by slot and output. Changes nothing."""
+        k, outputs = self.leader if candidate is None else candidate, self.board.outputs
+
+        def read(start: int, stop: int, penalised: bool) -> F64:
+            size = (stop - start) * outputs
+            out = np.empty(size + -size % WIDTH)
+            weight_reader(self.method)(
+                self.board, k, start * outputs, penalised, np.empty(WIDTH, np.int64), out
+            )
+            return out[:size]
+
+        weights = read(first, slots, True).reshape(-1, outputs)
+        if first <= INTERCEPT:
+            weights[INTERCEPT - first] = read(INTERCEPT, INTERCEPT + 1, False)
+        return weights
+
+    def nonzeros(self, slots: int, candidate: int | None = None) -> int:
+        """Without the intercept."""
+        step = max(1, (1 << 16) // self.board.outputs)
+        pieces = (
+            self.weights(min(s + step, slots), candidate, s) for s in range(FIRST_SLOT, slots, step)
+        )
+        return sum(int(np.count_nonzero(piece != 0)) for piece in pieces)
+
+    def root_n(self, slots: int, candidate: int | None = None) -> F64_2:
+        """How much gradient each weight has met. A scoring model keeps no such record."""
+        state = self.state(slots)[self.leader if candidate is None else candidate]
+        return state[:, 1 :: len(self.method.fields)]

@@ -1,0 +1,308 @@
+"""All that a model is, and how one batch of examples is learned or scored."""
+
+import dataclasses
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leanline.errors import DataError, ModelError, UsageError
+from leanline.features.crosses import TooManyFeaturesError, crossed
+from leanline.features.examples import Examples
+from leanline.features.labels import Target, canonical
+from leanline.features.rows import TOO_MANY_FEATURES, Rows
+from leanline.features.schema import Schema
+from leanline.jit import F64, F64_2, F64_3
+from leanline.learn import metrics, race
+from leanline.learn.losses import loss_named
+from leanline.learn.losses.rule import Loss
+from leanline.learn.methods import method_named
+from leanline.learn.metrics import Metrics
+from leanline.learn.team import Team
+from leanline.model.learner import DivergedError, Learner
+from leanline.read.ledger import Ledger
+from leanline.read.options import ReadOptions, Request, fold
+from leanline.settings import ADJUSTABLE, ROLES, RULE, Settings, flag
+from leanline.vocabulary.vocabulary import Vocabulary
+
+DIVERGED = (
+    "the model's numbers would overflow here. If the row's values are sound, "
+    "lower --learning-rate or use --schedule adaptive"
+)
+
+
+class Point(NamedTuple):
+    """The state of things at a milestone. Loss and weight are sums from the start."""
+
+    rows: int
+    weight: float
+    loss: float
+    nonzeros: int
+    features: int
+
+
+class Core:
+    """Whoever reads or changes the learner holds `lock`. A frozen learner needs none."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.method = method_named(settings.method)
+        self.rule = race.complete(self.method, settings.rule)
+        self.schema = Schema(
+            settings.label, settings.weight, {r: getattr(settings, r) for r in ROLES}
+        )
+        self.ledger = Ledger()
+        self.history: list[Point] = []
+        self.lock = threading.RLock()
+        self.is_trimmed = False
+        """Whether `max_weights` applies: from the end of a run or a save, until the next row."""
+        self._learner: Learner | None = None
+        self._trimmed: Learner | None = None
+
+    @property
+    def is_started(self) -> bool:
+        return self._learner is not None
+
+    @property
+    def learner(self) -> Learner:
+        if self._learner is None:
+            raise ModelError("the model has not learned anything yet")
+        return self._learner
+
+    @property
+    def rows(self) -> int:
+        return self._learner.team.rows if self._learner else 0
+
+    @property
+    def target(self) -> Target:
+        assert self.schema.target is not None
+        return self.schema.target
+
+    @property
+    def loss(self) -> Loss:
+        return loss_named(self.target.loss)
+
+    def request(self, options: ReadOptions, needs_label: bool) -> Request:
+        return Request(
+            options, self.schema.label, needs_label, self.schema.header, self.schema.reads
+        )
+
+    def install(self, learner: Learner, tally: Metrics | None = None) -> None:
+        self._learner, self.metrics = learner, tally or Metrics(self.loss)
+
+    def measure(self, sample: Sequence[Examples], most: int) -> race.Scale:
+        """The scale of the first `most` labelled rows."""
+        parts: list[list[F64]] = [[np.empty(0)] for _ in range(4)]
+        for examples in sample:
+            for _, rows, labels, weights, _ in self.pieces(examples, len(examples), training=True):
+                chosen = np.flatnonzero(~np.isnan(labels))[:most]
+                sizes = np.diff(rows.indptr)
+                values = rows.values[: rows.indptr[-1]]
+                lengths = np.sqrt(
+                    np.bincount(np.repeat(np.arange(len(sizes)), sizes), values**2, len(sizes))
+                )
+                used = np.repeat(np.isin(np.arange(len(sizes)), chosen), sizes)
+                for part, new in zip(
+                    parts,
+                    (values[used], lengths[chosen], labels[chosen], weights[chosen]),
+                    strict=True,
+                ):
+                    part.append(new)
+                if not (most := most - len(chosen)):
+                    break
+        centred = self.settings.intercept and self.settings.learning_rate is None
+        values, lengths, labels, weights = map(np.concatenate, parts)
+        return race.measure(values, lengths, labels, weights, self.loss, centred)
+
+    def new_team(
+        self, method: Any, candidates: Sequence[Any], handicaps: Any, baseline: float
+    ) -> Team:
+        outputs = len(self.target.classes) if self.loss.task == "multiclass" else 1
+        return Team(
+            method,
+            self.loss,
+            candidates,
+            handicaps,
+            outputs=outputs,
+            intercept=self.settings.intercept,
+            baseline=baseline,
+        )
+
+    def new_learner(self, teams: Sequence[Team], vocabulary: Vocabulary | None = None) -> Learner:
+        return Learner(
+            teams, vocabulary or Vocabulary(), self.settings.memory_bytes, self.settings.min_count
+        )
+
+    def start(self, sample: Sequence[Examples], most: int) -> None:
+        """Line up the candidates, on the scale of the first rows."""
+        if self.settings.negative_rate != 1 and self.loss.task != "binary":
+            raise UsageError(f"--negative-rate has no use with the {self.loss.name} loss")
+        tuned = race.open_settings(self.method, self.rule)
+        scale = self.measure(sample, most) if tuned else race.Scale(1, 1, 1, 1, 0)
+        candidates, handicaps = race.starting_field(self.method, self.loss, self.rule, scale)
+        baseline = scale.baseline if self.settings.baseline is None else self.settings.baseline
+        self.install(
+            self.new_learner([self.new_team(self.method, candidates, handicaps, baseline)])
+        )
+
+    def adjust(self, new: Settings) -> None:
+        """Take the settings given for a resumed run, unless one contradicts the model."""
+        changed = {n: getattr(new, n) for n in new.given if not self._agrees(n, getattr(new, n))}
+        rule = {name: changed.pop(name) for name in RULE if name in changed}
+        for name in sorted(changed.keys() - set(ADJUSTABLE)):
+            raise UsageError(self._contradiction(name, changed[name]))
+        if rule:
+            candidates = self.learner.team.candidates if self.is_started else []
+            kept = [
+                k for k, candidate in enumerate(candidates) if rule.items() <= candidate.items()
+            ]
+            if not kept:
+                current = self.current_settings()
+                name = next(name for name in rule if current.get(name) != rule[name])
+                raise UsageError(self._contradiction(name, rule[name]))
+            self.learner.narrow(kept)
+        self.settings = dataclasses.replace(self.settings, **changed)
+        self._trimmed = None
+        if self.is_started:
+            self.learner.limit(self.settings.memory_bytes, self.settings.min_count)
+
+    def _agrees(self, name: str, value: Any) -> bool:
+        if name in ROLES:
+            given = Schema("", None, {name: value})
+            roles = [
+                column.role
+                for column in self.schema.columns.values()
+                if given.given_role(column.name)
+            ]
+            stored = set(value) <= set(getattr(self.settings, name))
+            return stored or (bool(roles) and set(roles) == {name})
+        if name in ("label", "weight"):
+            return fold(value or "") == fold(getattr(self.settings, name) or "")
+        if name in RULE or not self.is_started:
+            return bool(value == getattr(self.settings, name))
+        if name == "positive":
+            return self.loss.task == "binary" and self.target.codes.get(canonical(value)) == 1
+        if name == "classes":
+            return set(map(canonical, value)) == set(map(canonical, self.target.classes))
+        return bool(value == self.current_settings()[name])
+
+    def _contradiction(self, name: str, value: Any) -> str:
+        was = self.current_settings().get(name)
+        shown = [" ".join(v) if isinstance(v, tuple) else v for v in (value, was)]
+        stored = (
+            "roles are stored in it"
+            if name in ROLES
+            else f"{name} is {shown[1] if was != () else 'not set'}"
+        )
+        return f"{flag(name)} {shown[0]} contradicts the model, whose {stored}. Leave it out, or train afresh"
+
+    def current_settings(self) -> dict[str, Any]:
+        """With what was inferred, and the values of whichever candidate leads."""
+        settings = self.settings.as_dict() | self.rule
+        if self._learner:
+            team = self._learner.team
+            settings |= {
+                **team.candidates[team.leader],
+                "loss": self.target.loss,
+                "baseline": team.board.baseline,
+            }
+        return settings
+
+    def pieces(
+        self, examples: Examples, stop: int, training: bool
+    ) -> Iterator[tuple[int, Rows, F64, F64, F64]]:
+        """The first `stop` rows with their crosses: (first row, rows, labels, weights, offsets)."""
+        rows, labels = examples.rows, examples.labels
+        weights = examples.weights_at(self.settings.negative_rate if training else 1)
+        parts = iter([(0, rows._replace(indptr=rows.indptr[: stop + 1]))])
+        if self.settings.cross:
+            parts = crossed(rows, stop, self.schema.resolved(self.settings.crosses))
+        try:
+            for first, part in parts:
+                own = slice(first, first + len(part.indptr) - 1)
+                yield first, part, labels[own], weights[own], examples.offsets[own]
+        except TooManyFeaturesError as error:
+            raise examples.batch.error(error.row, TOO_MANY_FEATURES) from None
+
+    def require_state(self) -> None:
+        if self._learner and self._learner.is_frozen:
+            raise ModelError(
+                "this is a scoring export, which has no training state. Resume from the model that it came from"
+            )
+
+    def learn(
+        self, examples: Examples, stop: int, fresh: bool = True
+    ) -> Iterator[tuple[int, list[F64_3], F64, F64]]:
+        """Learn the first `stop` rows, and yield (first row, outcomes, labels, weights) as that goes.
+        Rows that are not `fresh` were seen in an earlier pass, so no metric counts them."""
+        self.untrim()
+        for first, rows, labels, weights, offsets in self.pieces(examples, stop, training=True):
+            try:
+                for start, outcomes in self.learner.learn(rows, labels, weights, offsets):
+                    own = slice(start, start + outcomes[0].shape[1])
+                    if fresh:
+                        self.metrics.add(outcomes[0][0], labels[own], weights[own])
+                    self.note_milestone()
+                    yield first + start, outcomes, labels[own], weights[own]
+            except DivergedError as error:
+                raise examples.batch.error(first + error.row, DIVERGED) from None
+
+    def untrim(self) -> None:
+        self.is_trimmed, self._trimmed = False, None
+
+    def note_milestone(self) -> None:
+        if self.rows == self.learner.milestone:
+            self.history.append(self.point())
+
+    def point(self) -> Point:
+        learner, sums = self.learner, self.metrics.sums
+        nonzeros = learner.team.nonzeros(len(learner.vocabulary))
+        return Point(
+            self.rows,
+            float(sums[metrics.WEIGHT]),
+            float(sums[metrics.SUM_LOSS]),
+            nonzeros,
+            learner.features,
+        )
+
+    def scorer(self) -> Learner:
+        if not self.is_trimmed or self.settings.max_weights is None or self.learner.is_frozen:
+            return self.learner
+        self._trimmed = self._trimmed or self.learner.frozen(self.settings.max_weights, ranked=True)
+        return self._trimmed
+
+    def nonzeros(self) -> int:
+        learner = self.learner
+        count = learner.team.nonzeros(len(learner.vocabulary))
+        return min(count, self.settings.max_weights or count) if self.is_trimmed else count
+
+    def exported(self, max_weights: int | None = None, ranked: bool = True) -> "Core":
+        """A scoring model, with nothing of the training data but the names of its features."""
+        limit = max_weights or self.settings.max_weights
+        core = Core(dataclasses.replace(self.settings, max_weights=limit, min_count=1))
+        with self.lock, self.schema.lock:
+            core.schema.restore(self.schema.describe(samples=False))
+            core.install(self.learner.frozen(limit, ranked))
+            core.metrics.sums[: metrics.FILLED] = self.metrics.sums[: metrics.FILLED]
+        return core
+
+    def score(self, examples: Examples, stop: int) -> F64_2:
+        """The outcomes of the first `stop` rows."""
+        with self.lock:
+            scorer = self.scorer()
+            if not scorer.is_frozen:
+                return self._score(scorer, examples, stop)
+            _ = scorer.vocabulary.table  # built once, under the lock
+        return self._score(scorer, examples, stop)
+
+    def _score(self, scorer: Learner, examples: Examples, stop: int) -> F64_2:
+        parts = [np.empty((0, scorer.team.width))]
+        for first, rows, labels, weights, offsets in self.pieces(examples, stop, training=False):
+            try:
+                parts += [outcomes for _, outcomes in scorer.score(rows, labels, weights, offsets)]
+            except DivergedError as error:
+                raise examples.batch.error(
+                    first + error.row, "the values are too large to score"
+                ) from None
+        return parts[1] if len(parts) == 2 else np.concatenate(parts)

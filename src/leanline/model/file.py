@@ -1,0 +1,227 @@
+"""The model file: Parquet, with a row for each slot and everything else as JSON in its metadata.
+
+The last metadata value is a seal with the format's version and a CRC-32 of the whole file, taken
+with the seal's own digits as zeros. It is checked before any of the file is parsed.
+"""
+
+import base64
+import dataclasses
+import io
+import json
+import os
+import re
+import zlib
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from leanline.errors import ModelError
+from leanline.learn.loop import FIRST_SLOT
+from leanline.learn.methods import frozen
+from leanline.learn.metrics import Metrics
+from leanline.model.atomic import replacing
+from leanline.model.core import Core, Point
+from leanline.model.learner import Learner
+from leanline.read.columns import binary_array, from_numpy, to_numpy
+from leanline.read.ledger import Ledger
+from leanline.settings import PER_RUN, Settings
+from leanline.vocabulary.vocabulary import Vocabulary
+
+FORMAT = 1
+
+GROUP_BYTES = 4 << 20
+_SEAL = re.compile(rb"leanline model, format (\d+), crc32 ([0-9a-f]{8})")
+_BLANK = b"0" * 8
+_FOOTER_END = 1 << 14
+_STANDINGS = ("clocks", "scores", "handicaps", "rows", "label_range")
+
+
+class _Checksummed(io.RawIOBase):
+    """Passes a file through, holding back its end until the seal can be filled in."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._crc = file, 0
+        self.held: bytearray | None = None
+
+    def write(self, data: Any) -> int:
+        self._crc = zlib.crc32(data, self._crc)
+        if self.held is None:
+            self._file.write(data)
+        else:
+            self.held += data
+        return len(data)
+
+    def seal(self) -> None:
+        assert self.held is not None
+        *_, match = _SEAL.finditer(bytes(self.held))
+        self.held[match.start(2) : match.end(2)] = b"%08x" % self._crc
+        self._file.write(self.held)
+
+
+def save(core: Core, path: Path) -> None:
+    with replacing(path) as file:
+        write(core, file)
+
+
+def write(core: Core, file: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
+    with core.lock:
+        learner = core.learner if core.is_started else None
+        fields = [("key", pa.uint64()), ("name", pa.binary())]
+        if learner:
+            record = pa.binary(8 * learner.team.stride)
+            fields += [(f"state_{k}", record) for k in range(len(learner.team))]
+        schema = pa.schema([pa.field(*field, nullable=False) for field in fields])
+        small = learner is not None and (learner.is_frozen or learner.racing)
+        sink = _Checksummed(file)
+        with pq.ParquetWriter(
+            pa.PythonFile(sink, "w"),
+            schema,
+            compression="zstd" if small else "none",
+            use_dictionary=False,
+            write_statistics=False,
+            store_schema=False,
+        ) as writer:
+            if learner:
+                _write_slots(learner, writer)
+            sink.held = bytearray()
+            writer.add_key_value_metadata({"leanline": json.dumps(_describe(core))})
+            writer.add_key_value_metadata(
+                {"seal": f"leanline model, format {FORMAT}, crc32 {_BLANK.decode()}"}
+            )
+        sink.seal()
+
+
+def _write_slots(learner: Learner, writer: Any) -> None:
+    slots, (keys, name_ends, names, _) = len(learner.vocabulary), learner.vocabulary.entries
+    states = learner.team.state(slots)
+    step = max(
+        1, GROUP_BYTES // (learner.team.slot_bytes + 12 + learner.vocabulary.name_bytes // slots)
+    )
+    for first in range(0, slots, step):
+        ends = name_ends[first : min(first + step, slots) + 1]
+        size = len(ends) - 1
+        columns = [
+            from_numpy(keys[first : first + size]),
+            binary_array((ends - ends[0]).astype(np.int32), names[ends[0] : ends[-1]]),
+        ]
+        for state in states[:, first : first + size]:
+            columns.append(
+                pa.Array.from_buffers(writer.schema.types[-1], size, [None, pa.py_buffer(state)])
+            )
+        writer.write_batch(pa.record_batch(columns, writer.schema))
+
+
+def _packed(data: Any) -> str:
+    return base64.b64encode(zlib.compress(data, 1)).decode()
+
+
+def _unpacked(text: str) -> bytes:
+    return zlib.decompress(base64.b64decode(text))
+
+
+def _describe(core: Core) -> dict[str, Any]:
+    with core.schema.lock:
+        described = {"settings": core.settings.as_dict(), "schema": core.schema.describe()}
+    if not core.is_started:
+        return described
+    learner, team = core.learner, core.learner.team
+    return described | {
+        "scoring_only": learner.is_frozen,
+        "fields": team.method.fields,
+        "candidates": team.candidates,
+        "baseline": team.board.baseline,
+        **{name: getattr(team.board, name).tolist() for name in _STANDINGS},
+        "name_bytes": learner.vocabulary.name_bytes,
+        "evicted": learner.evicted,
+        "sketch": _packed(learner.policy.sketch),
+        "sightings": int(learner.policy.sightings[0]),
+        "metrics": _packed(core.metrics.packed()),
+        "history": core.history,
+        "ledger": core.ledger.describe(),
+    }
+
+
+def load(path: Path) -> Core:
+    """The settings that belong to one run, such as `passes`, start again from their defaults."""
+    try:
+        with pa.OSFile(str(path)) as file:
+            before = os.fstat(file.fileno())
+            core = read(file, str(path))
+            if os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
+                raise ModelError(f"{path} changed while it was being read")
+    except OSError as error:
+        raise ModelError(f"{path}: {os.strerror(error.errno) if error.errno else error}") from None
+    core.settings = dataclasses.replace(core.settings, **{n: getattr(Settings, n) for n in PER_RUN})
+    core.is_trimmed = True
+    return core
+
+
+def _verify(file: Any, name: str) -> None:
+    size = file.size()
+    start = max(0, size - _FOOTER_END)
+    end = file.read_at(size - start, start)
+    if not (matches := list(_SEAL.finditer(end))):
+        raise ModelError(f"{name} is not a leanline model, or it is cut short or damaged")
+    seal = matches[-1]
+    if int(seal[1]) > FORMAT:
+        raise ModelError(
+            f"{name} has format {int(seal[1])}, and this leanline reads up to format {FORMAT}. Upgrade leanline"
+        )
+    crc, piece = 0, memoryview(bytearray(1 << 20))
+    file.seek(0)
+    for at in range(0, start, len(piece)):
+        crc = zlib.crc32(piece[: file.readinto(piece[: start - at])], crc)
+    if zlib.crc32(end[: seal.start(2)] + _BLANK + end[seal.end(2) :], crc) != int(seal[2], 16):
+        raise ModelError(f"{name} is damaged: its checksum does not match")
+
+
+def read(file: Any, name: str) -> Core:
+    """From an Arrow file or buffer."""
+    import pyarrow.parquet as pq
+
+    _verify(file, name)
+    parquet = pq.ParquetFile(file, pre_buffer=False, thrift_string_size_limit=2**31 - 1)
+    stored = json.loads(parquet.metadata.metadata[b"leanline"])
+    core = Core(Settings(**stored["settings"]))
+    core.schema.restore(stored["schema"])
+    if "candidates" not in stored:
+        return core
+
+    method = frozen.METHOD if stored["scoring_only"] else core.method
+    team = core.new_team(method, stored["candidates"], stored["handicaps"], stored["baseline"])
+    for standing in _STANDINGS:
+        getattr(team.board, standing)[:] = stored[standing]
+    slots, first = parquet.metadata.num_rows, 0
+    team.reserve(0, slots, slots)
+    vocabulary = Vocabulary(slots, stored["name_bytes"])
+    for group in range(parquet.num_row_groups):
+        for batch in parquet.read_row_group(group, use_threads=False).to_batches():
+            keys, names, *states = batch.columns
+            ends = np.frombuffer(names.buffers()[1], np.int32, len(names) + 1, 4 * names.offset)
+            known = max(0, FIRST_SLOT - first)
+            text = np.frombuffer(names.buffers()[2], np.uint8)
+            vocabulary.extend(
+                to_numpy(keys, np.uint64)[known:], ends[min(known, len(keys)) :], text
+            )
+            for target, state in zip(team.state(slots), states, strict=True):
+                target[first : first + len(keys)] = to_numpy(state, np.float64).reshape(
+                    len(keys), -1
+                )
+            first += len(keys)
+
+    learner, metrics = core.new_learner([team], vocabulary), Metrics(core.loss)
+    sketch = np.frombuffer(bytearray(_unpacked(stored["sketch"])), np.uint8)
+    learner.policy = learner.policy._replace(sketch=sketch)
+    learner.limit(core.settings.memory_bytes, core.settings.min_count)
+    learner.evicted, learner.policy.sightings[0] = stored["evicted"], stored["sightings"]
+    metrics.unpack(_unpacked(stored["metrics"]))
+    core.install(learner, metrics)
+    core.history, core.ledger = (
+        [Point(*point) for point in stored["history"]],
+        Ledger(stored["ledger"]),
+    )
+    return core

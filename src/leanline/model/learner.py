@@ -1,0 +1,254 @@
+"""A vocabulary and the teams that learn on it, within a memory budget.
+
+Everything that reshapes the state (a cut in a race, an eviction) happens between two rows that
+are fixed by the stream alone, so it does not matter how the stream was cut into batches.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from leanline.features.rows import Rows
+from leanline.jit import F64, F64_2, F64_3, scratch
+from leanline.learn import race
+from leanline.learn.loop import FIRST_SLOT, SlotRows, Workspace
+from leanline.learn.methods import frozen
+from leanline.learn.team import Team
+from leanline.vocabulary.admission import new_sketch
+from leanline.vocabulary.index import Policy
+from leanline.vocabulary.vocabulary import SLOT_BYTES, Vocabulary
+
+KEPT_SHARE = 0.75
+"""Of the features, at an eviction."""
+
+EVICTION_BYTES = 12
+"""What choosing them takes for each slot."""
+
+MOST_SLOTS = 1 << 30
+STEP_WORK, STEP_FLOATS = 1 << 23, 1 << 21
+"""Limits on one call of the loop, so that signals are seen soon and outcomes stay small."""
+
+
+class DivergedError(Exception):
+    """No candidate could learn this row, or the model could not score it."""
+
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+
+def next_milestone(rows: int) -> int:
+    """16, 24, 32, 48, 64, ...: where a race may be cut, and history is recorded."""
+    step = max(8, 1 << max(rows.bit_length() - 2, 0))
+    return max(16, rows - rows % step + step)
+
+
+class Learner:
+    def __init__(
+        self, teams: Sequence[Team], vocabulary: Vocabulary, memory: int, min_count: int
+    ) -> None:
+        self.teams, self.vocabulary = list(teams), vocabulary
+        self.evicted, self._full = 0, False
+        self.milestone = next_milestone(self.team.rows)
+        self.policy = Policy(0, 0, 1, np.zeros(0, np.uint8), np.zeros(1, np.int64))
+        self.limit(memory, min_count)
+
+    @property
+    def team(self) -> Team:
+        return self.teams[0]
+
+    @property
+    def racing(self) -> bool:
+        return self.team.races and len(self.team) > 1
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.team.method is frozen.METHOD
+
+    @property
+    def features(self) -> int:
+        return len(self.vocabulary) - FIRST_SLOT
+
+    def limit(self, memory: int, min_count: int) -> None:
+        self._memory, sketch = memory, self.policy.sketch
+        if min_count > 1 and not len(sketch):
+            sketch = new_sketch(memory)
+        # A cut in a race copies the survivors' state.
+        cost = (
+            SLOT_BYTES + EVICTION_BYTES + sum(t.slot_bytes for t in self.teams) * (1 + self.racing)
+        )
+        budget = min(memory, race.MEMORY if self.racing else MOST_SLOTS * cost) - len(sketch)
+        budget = max(budget, 4 * FIRST_SLOT * cost)
+        self.policy = Policy(budget, cost, min_count, sketch, self.policy.sightings)
+
+    def workspace(self, longest_row: int) -> Workspace:
+        return max(self.teams, key=lambda team: team.stride).workspace(longest_row)
+
+    def _prepare(
+        self, rows: Rows, labels: F64, weights: F64, offsets: F64, teams: int
+    ) -> tuple[SlotRows, Workspace, int]:
+        """The rows as the loop takes them, its scratch, and the most rows for one call."""
+        entries, size = int(rows.indptr[-1]), len(labels)
+        slot_rows = SlotRows(
+            rows.indptr, scratch(entries, np.int32), rows.values, labels, weights, offsets
+        )
+        work = self.workspace(int((rows.indptr[1:] - rows.indptr[:-1]).max(initial=0)))
+        per_row = (entries // max(size, 1) + 8) * self.team.board.outputs
+        return (
+            slot_rows,
+            work,
+            max(1, min(STEP_WORK // per_row, STEP_FLOATS // self.team.width) // teams),
+        )
+
+    def learn(
+        self, rows: Rows, labels: F64, weights: F64, offsets: F64
+    ) -> Iterator[tuple[int, list[F64_3]]]:
+        """Yields (first row, each team's outcomes) as it goes, and always at a milestone."""
+        slot_rows, work, most = self._prepare(
+            rows, labels, weights, offsets, sum(map(len, self.teams))
+        )
+        start = 0
+        while start < len(labels):
+            stop = min(start + most, len(labels))
+            outcomes = [np.empty((len(team), stop - start, team.width)) for team in self.teams]
+            reached, diverged = self.step(rows, slot_rows, start, stop, work, outcomes)
+            yield start, [planes[:, : reached - start] for planes in outcomes]
+            if diverged:
+                raise DivergedError(reached)
+            self.tidy()
+            start = reached
+
+    def step(
+        self,
+        rows: Rows,
+        slot_rows: SlotRows,
+        start: int,
+        stop: int,
+        work: Workspace,
+        outcomes: Sequence[F64_3],
+    ) -> tuple[int, bool]:
+        """Learn from `start` towards `stop`. Returns the row reached, and whether it diverged.
+        `tidy` must follow."""
+        vocabulary, policy, used = self.vocabulary, self.policy, len(self.vocabulary)
+        stop = min(stop, start + self.milestone - self.teams[0].rows)
+        stop, self._full = vocabulary.intern(
+            rows, slot_rows.labels, start, stop, slot_rows.slots, policy
+        )
+        reached = stop
+        for team, planes in zip(self.teams, outcomes, strict=True):
+            team.reserve(used, len(vocabulary), policy.budget // policy.slot_cost)
+            reached = min(reached, team.learn(slot_rows, start, stop, work, planes))
+        if self.racing and self.team.board.reached.min() < reached:
+            self.narrow(np.flatnonzero(self.team.board.reached == reached).tolist())
+        return reached, reached < stop
+
+    @property
+    def is_untidy(self) -> bool:
+        return self._full or self.teams[0].rows == self.milestone
+
+    def tidy(self) -> None:
+        team = self.team
+        if team.rows == self.milestone:
+            self.milestone = next_milestone(team.rows)
+            if self.racing and race.is_cut(team.rows):
+                self.narrow(race.survivors(team))
+        if self._full:
+            self._full = False
+            # Forgetting features costs a race less than judging it on a handful of rows.
+            if (
+                self.racing
+                and team.rows >= race.FIRST_CUT // 4
+                and len(kept := race.survivors(team)) < len(team)
+            ):
+                self.narrow(kept)
+            else:
+                self._evict()
+
+    def narrow(self, candidates: Sequence[int]) -> None:
+        self.team.keep_candidates(candidates, len(self.vocabulary))
+        self.limit(self._memory, self.policy.min_count)
+
+    def _evict(self) -> None:
+        """Drop the features with least evidence. Here that counts having been seen often, too,
+        since a feature that came back would start again with large steps."""
+        slots, team = len(self.vocabulary), self.team
+        rate = team.board.settings[team.leader, 0]
+        evidence = np.empty(slots, np.float32)
+        step = max(1, (1 << 16) // team.board.outputs)
+        for first in range(0, slots, step):
+            stop = min(first + step, slots)
+            sizes = (np.abs(team.weights(stop, first=first)) / rate + 1) * team.root_n(stop)[first:]
+            evidence[first:stop] = np.log(sizes.max(axis=1) + 1e-300)
+        share = KEPT_SHARE * min(
+            1, self.policy.budget / (slots * self.policy.slot_cost + self.vocabulary.name_bytes)
+        )
+        kept = self.vocabulary.with_parents(largest(evidence, int(share * slots)))
+        del evidence
+        if kept.all():  # a few crosses and their parents fill a tiny budget
+            kept[FIRST_SLOT:] = False
+        chosen = np.flatnonzero(kept)
+        self.vocabulary.keep(chosen)
+        for each in self.teams:
+            each.keep_slots(chosen, slots)
+        self.evicted += slots - len(chosen)
+
+    def score(
+        self, rows: Rows, labels: F64, weights: F64, offsets: F64
+    ) -> Iterator[tuple[int, F64_2]]:
+        """Yields (first row, the leader's outcomes). Changes nothing."""
+        slot_rows, work, most = self._prepare(rows, labels, weights, offsets, 1)
+        self.vocabulary.look_up(rows.keys, len(slot_rows.slots), slot_rows.slots)
+        team = self.team
+        for start in range(0, len(labels), most):
+            stop = min(start + most, len(labels))
+            outcomes = np.empty((1, stop - start, team.width))
+            if (
+                reached := team.loop(
+                    team.board, slot_rows, start, stop, team.leader, work, outcomes
+                )
+            ) < stop:
+                raise DivergedError(reached)
+            yield start, outcomes[0]
+
+    def evidence(self, weights: F64_2) -> F64_2:
+        """|w|·√n: how much each weight has earned its place. A scoring model is stored best first."""
+        if self.is_frozen:
+            return (weights != 0) / np.arange(1.0, len(weights) + 1)[:, None]
+        return np.abs(weights) * self.team.root_n(len(weights))
+
+    def scoring_weights(self, max_weights: int | None) -> F64_2:
+        """By slot and output, with all but the `max_weights` that have most evidence set to 0."""
+        weights = self.team.weights(len(self.vocabulary))
+        if max_weights is not None and max_weights < np.count_nonzero(weights[FIRST_SLOT:]):
+            evidence = self.evidence(weights)[FIRST_SLOT:]
+            weights[FIRST_SLOT:] *= largest(evidence.ravel(), max_weights).reshape(evidence.shape)
+        return weights
+
+    def frozen(self, max_weights: int | None, ranked: bool = False) -> "Learner":
+        """A scoring model: the non-zero weights alone, and with `ranked` the best of them first."""
+        weights = self.scoring_weights(max_weights)
+        slots = np.flatnonzero(self.vocabulary.with_parents((weights != 0).any(axis=1)))
+        if ranked:
+            rest = slots[FIRST_SLOT:]
+            rest[:] = rest[np.argsort(-self.evidence(weights)[rest].max(axis=1), kind="stable")]
+        board, rule = self.team.board, self.team.candidates[self.team.leader]
+        team = Team(
+            frozen.METHOD,
+            self.team.loss,
+            [rule],
+            outputs=board.outputs,
+            intercept=board.intercept,
+            baseline=board.baseline,
+        )
+        team.reserve(0, len(slots), len(slots))
+        team.state(len(slots))[0], team.board.rows[0] = weights[slots], self.team.rows
+        return Learner([team], self.vocabulary.selection(slots), self._memory, 1)
+
+
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """A mask of the `count` largest values. Of equal ones, the later are taken."""
+    if count < 1:
+        return np.zeros(len(values), bool)
+    bar = np.partition(values, -count)[-count]
+    mask = values > bar
+    mask[np.flatnonzero(values == bar)[np.count_nonzero(mask) - count :]] = True
+    return np.asarray(mask)

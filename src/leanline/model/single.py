@@ -1,0 +1,88 @@
+"""Learn and score one dict at a time: the same kernels as for batches, with every buffer kept."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from leanline.features.labels import BadLabelError
+from leanline.features.rows import Rows
+from leanline.features.single import SingleEncoder
+from leanline.jit import F64
+from leanline.learn.loop import SlotRows
+from leanline.model.core import Core
+from leanline.interrupts import Interrupts
+from leanline.read.dicts import Row, cell_text
+
+
+class SingleRows:
+    """Used under the core's lock. A row that needs more than the common case gets None or False,
+    with nothing changed, and the caller sends it down the path for batches."""
+
+    def __init__(self, core: Core) -> None:
+        self._core, self._encoder = core, SingleEncoder(core.schema)
+        self._rows: Rows | None = None
+        self._labels, self._weights = np.zeros(1), np.ones(1)
+        self._unlabelled = np.full(1, np.nan)
+        self._outcomes = [np.empty((len(core.learner.team), 1, core.learner.team.width))]
+        self._outcome = self._outcomes[0][0]
+        self._codes: dict[tuple[type, Any], float] = {}
+
+    @staticmethod
+    def suits(core: Core) -> bool:
+        return core.is_started and core.schema.kind == "table" and not core.settings.cross
+
+    def _encode(self, row: Row, teach: bool) -> Rows | None:
+        rows = self._encoder.encode(row, teach)
+        if rows is not self._rows and rows is not None:  # the encoder has new buffers
+            slots = np.empty(len(rows.keys), np.int32)
+            self._learning = SlotRows(
+                rows.indptr, slots, rows.values, self._labels, self._weights, np.zeros(1)
+            )
+            self._scoring = self._learning._replace(labels=self._unlabelled)
+            self._rows, self._work = rows, self._core.learner.workspace(len(rows.keys))
+        return rows
+
+    def outcome(self, row: Row) -> F64 | None:
+        if (rows := self._encode(row, False)) is None:
+            return None
+        scorer = self._core.scorer()
+        team = scorer.teams[0]
+        scorer.vocabulary.look_up(rows.keys, rows.indptr[1], self._scoring.slots)
+        reached = team.loop(
+            team.board, self._scoring, 0, 1, team.leader, self._work, self._outcomes[0]
+        )
+        return self._outcome[0] if reached else None
+
+    def _code(self, label: Any) -> float | None:
+        key = type(label), label
+        if not isinstance(label, Hashable):
+            return None
+        if (code := self._codes.get(key)) is None:
+            try:
+                code = self._core.target.code(cell_text(label))
+            except BadLabelError:
+                return None
+            if self._core.target.classes and len(self._codes) < 1 << 16:
+                self._codes[key] = code
+        return code
+
+    def learn(self, row: Row, label: Any, weight: float) -> bool:
+        core = self._core
+        if (code := self._code(label)) is None or (rows := self._encode(row, True)) is None:
+            return False
+        self._labels[0] = code
+        self._weights[0] = weight / core.settings.negative_rate if code == 0 else weight
+        learner, reached = core.learner, 0
+        core.untrim()
+        while not reached:  # an eviction may have to come first
+            reached, diverged = learner.step(rows, self._learning, 0, 1, self._work, self._outcomes)
+            if diverged:
+                return False
+            if reached:
+                core.metrics.add(self._outcome, self._labels, self._weights)
+            if learner.is_untidy:
+                with Interrupts():
+                    core.note_milestone()
+                    learner.tidy()
+        return True

@@ -1,0 +1,1 @@
+"""Key to slot: which features have state, and what they are called."""

@@ -1,0 +1,135 @@
+"""Every feature that has state, exactly and by name. There is no hashing trick."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from leanline.features.crosses import CROSS_MARK
+from leanline.features.rows import Rows
+from leanline.jit import F64, I32, I64, U8, U64, grown
+from leanline.jit.memory import PADDING
+from leanline.read.columns import binary_array
+from leanline.vocabulary import index
+from leanline.vocabulary.index import NO_ROOM, OVER_BUDGET, Entries, Policy
+
+RESERVED = (b"", b"(intercept)")
+"""Slot 0 stands for every unknown feature, and slot 1 is the intercept. Neither has a key."""
+
+SLOT_BYTES = 48
+"""A key, where its name ends, and four cells of the table at its emptiest."""
+
+
+def _entries(slots: int, name_bytes: int) -> Entries:
+    return Entries(
+        np.zeros(slots, np.uint64),
+        np.zeros(slots + 1, np.int64),
+        np.zeros(name_bytes + PADDING, np.uint8),
+        np.zeros(1, np.int64),
+    )
+
+
+class Vocabulary:
+    def __init__(self, slots: int = 0, name_bytes: int = 0) -> None:
+        """An empty one, with room for this much."""
+        self.entries = _entries(len(RESERVED) + slots, name_bytes + PADDING)
+        self._table: U64 | None = None
+        ends = np.cumsum([0, *map(len, RESERVED)])
+        self.extend(
+            np.zeros(len(RESERVED), np.uint64), ends, np.frombuffer(b"".join(RESERVED), np.uint8)
+        )
+
+    def __len__(self) -> int:
+        """The slots in use, the reserved ones included."""
+        return int(self.entries.count[0])
+
+    @property
+    def name_bytes(self) -> int:
+        return int(self.entries.name_ends[len(self)])
+
+    @property
+    def table(self) -> U64:
+        if self._table is None:
+            self._build(len(self))
+        assert self._table is not None
+        return self._table
+
+    def _build(self, slots: int) -> None:
+        self._table = None  # free the old one first
+        table = np.zeros(max(1024, 2 << (slots - 1).bit_length()), np.uint64)
+        index.build(table, self.entries.keys[: len(self)], len(RESERVED))
+        self._table = table
+
+    def _reserve(self, slots: int, name_bytes: int, budget: int, slot_cost: int) -> None:
+        keys, name_ends, names, count = self.entries
+        used, most = len(self), budget // slot_cost
+        keys = grown(keys, used, used + slots, most)
+        name_ends = grown(name_ends, used + 1, len(keys) + 1, len(keys) + 1)
+        names = grown(names, self.name_bytes, self.name_bytes + name_bytes + PADDING, budget)
+        self.entries = Entries(keys, name_ends, names, count)
+
+    def extend(self, keys: U64, name_ends: Any, names: U8) -> None:
+        """Append features that are known to be new."""
+        self._reserve(len(keys), name_ends[-1] - name_ends[0], 1 << 62, 1)
+        first, used, entries = len(self), self.name_bytes, self.entries
+        entries.keys[first : first + len(keys)] = keys
+        np.add(
+            name_ends,
+            np.int64(used) - name_ends[0],
+            out=entries.name_ends[first : first + len(keys) + 1],
+        )
+        entries.names[used : used + name_ends[-1] - name_ends[0]] = names[
+            name_ends[0] : name_ends[-1]
+        ]
+        entries.count[0] += len(keys)
+        self._table = None
+
+    def look_up(self, keys: U64, count: int, slots: I32) -> None:
+        index.look_up(self.table, keys, count, slots)
+
+    def intern(
+        self, rows: Rows, labels: F64, start: int, stop: int, slots: I32, policy: Policy
+    ) -> tuple[int, bool]:
+        """Fill `slots` for rows `start:stop`. Returns the row reached, and whether it is short of
+        `stop` because the budget is spent."""
+        while True:
+            start, why = index.intern(
+                self.table, self.entries, policy, rows, labels, start, stop, slots
+            )
+            if why != NO_ROOM:
+                return start, why == OVER_BUDGET
+            first, end = rows.indptr[start : start + 2].tolist()
+            name_bytes = int(rows.name_ends[end] - rows.name_ends[first])
+            self._reserve(end - first, name_bytes, policy.budget, policy.slot_cost)
+            if 2 * (len(self) + end - first) > len(self.table):
+                self._build(len(self) + end - first)
+
+    def with_parents(self, kept: np.ndarray) -> np.ndarray:
+        """A mask of slots, widened to the reserved ones and to the parents of its crosses."""
+        kept[: len(RESERVED)] = True
+        if self._has_crosses():
+            index.mark_parents(self.table, self.entries, kept.view(np.uint8))
+        return kept
+
+    def keep(self, slots: I64) -> None:
+        """Keep only these rising slots, which become 0, 1, 2, ..."""
+        index.select(self.entries, slots, self.entries)
+        self._table = None
+
+    def selection(self, slots: I64) -> "Vocabulary":
+        """A new vocabulary of these slots, of which the reserved ones come first."""
+        ends = self.entries.name_ends
+        chosen = Vocabulary(len(slots), int((ends[slots + 1] - ends[slots]).sum()))
+        index.select(self.entries, slots, chosen.entries)
+        return chosen
+
+    def names(self, slots: I64) -> pa.Array:
+        table = self.table if self._has_crosses() else np.zeros(2, np.uint64)
+        ends = np.zeros(len(slots) + 1, np.int64)
+        index.spell(table, self.entries, slots, ends, np.empty(0, np.uint8))
+        text = np.empty(ends[-1] + PADDING, np.uint8)
+        index.spell(table, self.entries, slots, ends, text)
+        return binary_array(ends, text, pa.large_string())
+
+    def _has_crosses(self) -> bool:
+        return bool(self.entries.names[: self.name_bytes].max() == CROSS_MARK)
