@@ -198,6 +198,7 @@ def compare(
 
     sources = sources_of(data)
     if plot:
+        require_extra("plot", "jinja2", "matplotlib")
         from leanline.report.charts import draw_comparison
 
         if plot.suffix.lower() not in (".png", ".svg"):

@@ -9,11 +9,11 @@ from leanline.errors import DataError, UsageError
 from leanline.features.crosses import WILDCARD
 from leanline.features.examples import Examples, RawLabels
 from leanline.features.from_sparse import code_labels, encode_sparse, sparse_labels
+from leanline.features.from_table import BoundTable
 from leanline.features.keys import seed_and_group
 from leanline.features.schema import Schema
 from leanline.read.batches import Batch, Table
 from leanline.read.dicts import DictTable
-from leanline.features.from_table import BoundTable
 
 SAMPLE_ROWS = 10_000
 """What is inferred, is inferred from this many rows."""

@@ -91,18 +91,14 @@ def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool) -> Exampl
 
 
 def _from_matrix(batch: MatrixRows) -> Examples:
-    source, part = batch.source, slice(batch.start, batch.stop)
-    indptr = source.matrix.indptr[batch.start : batch.stop + 1].astype(np.int64)
-    entries, size = slice(indptr[0], indptr[-1]), batch.stop - batch.start
-    indices = np.require(source.matrix.indices[entries], np.int64, "CW")
-    values = np.require(source.matrix.data[entries], np.float64, "CW")
-    indptr -= indptr[0]
+    source, indptr, indices, values = batch.source, batch.indptr, batch.indices, batch.values
+    size = len(batch.chosen)
     writer = RowWriter(size, len(values), len(str(source.matrix.shape[1])) * len(values))
     row, done = writer.fill(encode_matrix, indptr, indices, values)
     if not done:
         raise batch.error(row, TOO_MANY_FEATURES)
-    labels = np.full(size, np.nan) if source.labels is None else source.labels[part].copy()
-    weights = np.ones(size) if source.weights is None else source.weights[part].copy()
+    labels = np.full(size, np.nan) if source.labels is None else source.labels[batch.chosen]
+    weights = np.ones(size) if source.weights is None else source.weights[batch.chosen]
     examples = Examples(batch, writer.rows, labels, weights, np.zeros(size))
     if not max(values.max(initial=0), -values.min(initial=0)) < LARGEST_VALUE:
         wild = np.flatnonzero(~(np.abs(values) < LARGEST_VALUE))

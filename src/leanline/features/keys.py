@@ -7,7 +7,7 @@ A key hashes a token under the seed of its column or namespace. The mixing step 
 import numpy as np
 
 from leanline.jit import U8, U64, Word, constant, inline, kernel
-from leanline.jit.memory import load_word, multiply_wide
+from leanline.jit.memory import load_word, multiply_wide, rarely
 from leanline.read.batches import padded
 
 # Digits of π, e and the golden ratio.
@@ -29,12 +29,12 @@ def fold(a: Word, b: Word) -> Word:
 @inline
 def hash_bytes(data: U8, start: int, end: int, seed: Word) -> Word:
     size = np.uint64(end - start)
-    while end - start > 16:
+    while rarely(end - start > 16):
         seed = fold(load_word(data, start) ^ _A, load_word(data, start + 8) ^ seed)
         start += 16
-    masks, left = _masks(), np.uint64(2 * (end - start))
+    masks, left = _masks(), 2 * (end - start)
     first = load_word(data, start) & masks[left]
-    second = load_word(data, start + 8) & masks[left + np.uint64(1)]
+    second = load_word(data, start + 8) & masks[left + 1]
     high, low = multiply_wide(first ^ _A, second ^ seed)
     return fold(low ^ _B ^ size, high ^ _C)
 

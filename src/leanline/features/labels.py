@@ -77,7 +77,7 @@ def settle_target(
     """From how often each label was seen. `task` is that of `loss`, if one was given."""
     counts: collections.Counter[str] = collections.Counter()
     spelled: dict[str, str] = {}
-    for label, count in ({name: 0 for name in classes} | dict(seen)).items():
+    for label, count in (dict.fromkeys(classes, 0) | dict(seen)).items():
         if (name := canonical(label)) not in _MISSING:
             counts[name] += count
             spelled.setdefault(name, name if _WHOLE.fullmatch(name) else label)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from leanline.jit import F64, I32, I64, U8, U32, U64, Word, inline, kernel, scratch
-from leanline.jit.memory import PADDING, copy16
+from leanline.jit import F64, I32, I64, U8, U32, U64, Word, inline, kernel, outline, scratch
+from leanline.jit.memory import PADDING, copy16, rarely
 
 T = TypeVar("T")
 
@@ -60,18 +60,18 @@ class Draft(NamedTuple):
 @inline
 def begin_row(out: Rows, seen: I32, row: int) -> Draft:
     """The last element of `seen` counts the entries ever written, so it needs no clearing."""
-    if seen[-1] > 1 << 30:
+    if seen[len(seen) - 1] > 1 << 30:
         for i in range(len(seen)):
             seen[i] = 0
     first = out.indptr[row]
     limit = min(len(out.keys), first + len(seen) // 2)
-    return Draft(first, first, out.name_ends[first], limit, seen[-1] + 1 - first)
+    return Draft(first, first, out.name_ends[first], limit, seen[len(seen) - 1] + 1 - first)
 
 
 @inline
 def end_row(out: Rows, seen: I32, row: int, draft: Draft, keep: bool) -> bool:
     """Returns False if the row must be written again with more room."""
-    seen[-1] += draft.entries - draft.first
+    seen[len(seen) - 1] += draft.entries - draft.first
     out.indptr[row + 1] = draft.entries if keep else draft.first
     return draft.name_end >= 0
 
@@ -93,7 +93,7 @@ def put(target: U8, to: int, source: U8, start: int, end: int) -> int:
     """Copy bytes, 16 at a time, so up to 16 more are overwritten. Returns where they end."""
     copy16(target, to, source, start)
     done = 16
-    while done < end - start:
+    while rarely(done < end - start):
         copy16(target, to + done, source, start + done)
         done += 16
     return to + end - start
@@ -117,10 +117,27 @@ def put_integer(target: U8, to: int, number: int) -> int:
 @inline
 def append(out: Rows, draft: Draft, key: Word, value: float, group: int, name_end: int) -> Draft:
     """Add an entry that can't be in the row yet. Its name is already written, up to `name_end`."""
-    at = np.uint64(draft.entries)
-    out.keys[at], out.values[at], out.groups[at] = key, value, group
-    out.name_ends[at + np.uint64(1)] = name_end
+    at = draft.entries
+    out.keys[at], out.values[at], out.groups[at], out.name_ends[at + 1] = (
+        key,
+        value,
+        group,
+        name_end,
+    )
     return Draft(draft.first, draft.entries + 1, name_end, draft.limit, draft.serial)
+
+
+@inline
+def _twin(keys: U64, seen: I32, draft: Draft, key: Word, entry: int) -> int:
+    """The entry of this row that already has the key. If none has, `entry` now does."""
+    mask = len(seen) - 2
+    at = np.int64(key) & mask
+    while rarely(seen[at] >= draft.serial + draft.first):
+        if keys[seen[at] - draft.serial] == key:
+            return int(seen[at] - draft.serial)
+        at = (at + 1) & mask
+    seen[at] = draft.serial + entry
+    return entry
 
 
 @inline
@@ -128,16 +145,42 @@ def add(
     out: Rows, seen: I32, draft: Draft, key: Word, value: float, group: int, name_end: int
 ) -> Draft:
     """Like `append`, but the value of a feature that the row already has adds to that one's."""
-    mask = np.uint64(len(seen) - 2)
-    at = key & mask
-    while seen[at] >= draft.serial + draft.first:
-        twin = seen[at] - draft.serial
-        if out.keys[twin] == key:
-            out.values[twin] += value
-            return draft
-        at = (at + np.uint64(1)) & mask
-    seen[at] = draft.serial + draft.entries
-    return append(out, draft, key, value, group, name_end)
+    twin = _twin(out.keys, seen, draft, key, draft.entries)
+    if twin == draft.entries:
+        return append(out, draft, key, value, group, name_end)
+    out.values[twin] += value
+    return draft
+
+
+@inline
+def merge_twins(out: Rows, seen: I32, draft: Draft) -> Draft:
+    """Make a row that was only appended to what `add` would have made it. Where repeats are rare,
+    this second pass is the faster way."""
+    for at in range(draft.first, draft.entries):
+        if rarely(_twin(out.keys, seen, draft, out.keys[at], at) != at):
+            return _merge_from(out, seen, draft, at)
+    return draft
+
+
+@outline
+def _merge_from(out: Rows, seen: I32, whole: Draft, first: int) -> Draft:
+    start = out.name_ends[first]
+    draft = Draft(whole.first, first, start, whole.limit, whole.serial)
+    for at in range(first, whole.entries):
+        end = out.name_ends[at + 1]
+        for i in range(end - start):
+            out.names[draft.name_end + i] = out.names[start + i]
+        draft = add(
+            out,
+            seen,
+            draft,
+            out.keys[at],
+            out.values[at],
+            out.groups[at],
+            draft.name_end + end - start,
+        )
+        start = end
+    return draft
 
 
 def empty_rows(rows: int, entries: int, name_bytes: int) -> Rows:

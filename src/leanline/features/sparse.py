@@ -86,12 +86,12 @@ def is_line_end(byte: int) -> bool:
 
 @inline
 def stop_at(text: Text, stop: int) -> int:
-    return int(np.int64(text.stops[np.uint64(stop)]))
+    return int(np.int64(text.stops[stop]))
 
 
 @inline
 def byte_at(text: Text, at: int) -> int:
-    return int(text.data[np.uint64(at)])
+    return int(np.int64(text.data[at]))
 
 
 @inline

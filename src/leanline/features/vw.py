@@ -5,17 +5,20 @@
 
 import math
 
+import numpy as np
+
 from leanline.features.cells import is_not_finite
-from leanline.features.decimals import DOT, MINUS, PLUS, is_digit, parse_number, parse_number_rarely
+from leanline.features.decimals import DOT, MINUS, PLUS, is_digit, parse_number
 from leanline.features.keys import group_of, hash_bytes, seed_of
 from leanline.features.rows import (
     LARGEST_VALUE,
     Draft,
     Rows,
-    add,
+    append,
     begin_row,
     end_row,
     has_room,
+    merge_twins,
     overflowed,
     put,
     put_integer,
@@ -37,6 +40,7 @@ from leanline.features.sparse import (
     stop_at,
 )
 from leanline.jit import I32, U8, inline, kernel, outline
+from leanline.jit.memory import rarely
 from leanline.read.batches import SPACE
 
 BAR, TICK = b"|'"
@@ -74,65 +78,77 @@ def _is_category(data: U8, start: int, end: int) -> bool:
     return end > start and not is_digit(data[digit]) and not is_not_finite(data, start, end)
 
 
-@inline
-def _read_namespace(
-    out: Rows, seen: I32, draft: Draft, text: Text, heads: Heads, row: int, stop: int
-) -> tuple[Draft, int]:
-    """Read from the bar at `stop` to the next bar or the line's end, and return that stop."""
-    data, space = text.data, stop_at(text, stop) + 1
-    stop += 1
-    space_end = end = stop_at(text, stop)
-    seed, scale, position = seed_of(data, space, space_end), 1.0, 0
-    prefix = space_end - space + (space_end > space)
-    if byte_at(text, end) == COLON:
-        stop += 1
-        end = stop_at(text, stop)
-        scale = parse_number_rarely(data, space_end + 1, end)
-        if not abs(scale) < LARGEST_VALUE or byte_at(text, end) == COLON:
-            reject(text, heads, row, Fault.VALUE, space)
-            return draft, stop
+@outline
+def _rare_feature(
+    out: Rows, to: int, data: U8, start: int, colon: int, end: int, value: float, position: int
+) -> int:
+    """Write the name of `:number` or `name:text`, and return where it ends, or 0 if it is neither."""
+    if data[end] == COLON:
+        return 0
+    if abs(value) < LARGEST_VALUE:
+        return put_integer(out.names, to, position)
+    if not (math.isnan(value) and _is_category(data, colon + 1, end)):
+        return 0
+    written = put(out.names, to, data, start, end)
+    out.names[to + colon - start] = ord("=")
+    return written
 
-    while byte_at(text, end) == SPACE or not (
-        byte_at(text, end) == BAR or is_line_end(byte_at(text, end))
-    ):
+
+@inline
+def _read_features(
+    out: Rows, draft: Draft, text: Text, heads: Heads, row: int, stop: int
+) -> tuple[Draft, int]:
+    """Read from the bar at `stop` to the line's end, and return that stop."""
+    data, end, mark = text.data, stop_at(text, stop), BAR
+    space = space_size = position = 0
+    seed, scale = np.uint64(0), 1.0
+    while True:
+        opens = mark == BAR
+        if not opens and rarely(mark != SPACE) and is_line_end(mark):
+            return draft, stop
         start, stop = end + 1, stop + 1
         name_end = end = stop_at(text, stop)
-        value, valued = scale, byte_at(text, end) == COLON
-        if valued:
+        mark, value, odd = byte_at(text, end), 1.0, False
+        if mark == COLON:
             stop += 1
             end = stop_at(text, stop)
-            value *= parse_number(data, name_end + 1, end)
-        elif start == end:
+            mark, value = byte_at(text, end), parse_number(data, name_end + 1, end)
+            odd = (
+                not abs(value) < LARGEST_VALUE or mark == COLON or (name_end == start and not opens)
+            )
+        if opens:
+            if rarely(odd):
+                break
+            space, space_size, seed, scale, position = (
+                start,
+                name_end - start,
+                seed_of(data, start, name_end),
+                value,
+                0,
+            )
             continue
-        if not has_room(out, draft, prefix + end - start):
+        if start == end:
+            continue
+        if rarely(not has_room(out, draft, space_size + end - start)):
             return overflowed(draft), stop
-        to = draft.name_end + prefix
-        if prefix:
-            out.names[put(out.names, draft.name_end, data, space, space_end)] = ord("^")
 
-        if not valued or (
-            abs(value) < LARGEST_VALUE and name_end > start and byte_at(text, end) != COLON
-        ):
+        # The token overwrites the caret if the namespace has no name.
+        out.names[put(out.names, draft.name_end, data, space, space + space_size)] = ord("^")
+        to = draft.name_end + space_size + (space_size > 0)
+        if rarely(odd):
+            written = _rare_feature(out, to, data, start, name_end, end, value, position)
+            if not written:
+                break
+            key = hash_bytes(out.names, to, written, seed)
+            position, value = (position, 1.0) if math.isnan(value) else (position + 1, value)
+        else:
             key, written = (
                 hash_bytes(data, start, name_end, seed),
                 put(out.names, to, data, start, name_end),
             )
-        else:
-            if byte_at(text, end) != COLON and abs(value) < LARGEST_VALUE:
-                written, position = put_integer(out.names, to, position), position + 1
-            elif (
-                byte_at(text, end) != COLON
-                and math.isnan(value)
-                and _is_category(data, name_end + 1, end)
-            ):
-                written, value = put(out.names, to, data, start, end), scale
-                out.names[to + name_end - start] = ord("=")
-            else:
-                reject(text, heads, row, Fault.VALUE, start)
-                break
-            key = hash_bytes(out.names, to, written, seed)
-        if value != 0:
-            draft = add(out, seen, draft, key, value, group_of(seed), written)
+        if not rarely(value * scale == 0):
+            draft = append(out, draft, key, value * scale, group_of(seed), written)
+    reject(text, heads, row, Fault.VALUE, start)
     return draft, stop
 
 
@@ -144,13 +160,11 @@ def parse_vw(out: Rows, seen: I32, row: int, text: Text, heads: Heads) -> tuple[
         begin_head(heads, row, line)
         draft = begin_row(out, seen, row)
         stop, is_row = _read_before_bar(text, heads, row, stop)
-        while (
-            byte_at(text, stop_at(text, stop)) == BAR
-            and not heads.faults[row, 0]
-            and draft.name_end >= 0
-        ):
-            draft, stop = _read_namespace(out, seen, draft, text, heads, row, stop)
+        if byte_at(text, stop_at(text, stop)) == BAR and not heads.faults[row, 0]:
+            draft, stop = _read_features(out, draft, text, heads, row, stop)
             is_row = True
+        if draft.name_end >= 0:
+            draft = merge_twins(out, seen, draft)
         if not end_row(out, seen, row, draft, not heads.faults[row, 0]):
             return row, False
         row += is_row

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import numbers
 import typing
 from collections.abc import Callable
 from pathlib import Path
@@ -16,9 +17,12 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numba.core import caching, cgutils, config
+from numba.core import caching, cgutils, codegen, config
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
+
+from leanline.jit.arrays import Forward
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,16 +30,44 @@ log = logging.getLogger("leanline")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_DISPATCHERS: list[Any] = []
+
+
+class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A helper's code. It only ever runs inside a kernel, so optimising it alone and generating
+    machine code for it would double the time of the first run."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, typing_context: Any, context: Any, _: Any, *rest: Any) -> None:
+        super().__init__(typing_context, context, _Unlinked(context.codegen(), "helper"), *rest)
+        self.state.flags.no_compile = self.state.flags.no_cpython_wrapper = True
+
+    def compile_extra(self, function: Any) -> Any:
+        """A dispatcher insists on some built-in as the entry point. This one is never called."""
+        result = super().compile_extra(function)._replace(entry_point=object().__sizeof__)
+        result.target_context.insert_user_function(
+            result.entry_point, result.fndesc, [result.library]
+        )
+        return result
 
 
 def inline(function: F) -> F:
     """A helper for kernels, inlined into each caller."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(
+        F, numba.njit(forceinline=True, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
+    )
 
 
 def outline(function: F) -> F:
     """A helper for kernels that is too rare or too large to be worth inlining."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(pipeline_class=_HelperCompiler, **_OPTIONS)(function))
 
 
 def kernel(function: F, variant: str = "") -> F:
@@ -82,7 +114,7 @@ def constant(build: Callable[[], np.ndarray[Any, Any]]) -> Callable[[], Any]:
 
     def typer(_: Any) -> Any:
         table = build()
-        kind = numba.typeof(table).copy(readonly=True)
+        kind = Forward(numba.from_dtype(table.dtype), 1, readonly=True)
         return kind(), lambda context, builder, *_: context.make_constant_array(
             builder, kind, table
         )
@@ -114,6 +146,16 @@ class Emitter:
             cgutils.do_boundscheck(self.context, builder, index, starts)
         return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
 
+    def repeat(self, value: Any, count: int) -> Any:
+        """A vector of copies."""
+        ir = cgutils.ir
+        first = self.builder.insert_element(
+            ir.VectorType(value.type, count)(None), value, cgutils.int32_t(0)
+        )
+        return self.builder.shuffle_vector(
+            first, first, ir.VectorType(cgutils.int32_t, count)(None)
+        )
+
     def call(self, name: str, returns: Any, *operands: Any) -> Any:
         """Call an LLVM intrinsic."""
         kind = cgutils.ir.FunctionType(returns, [operand.type for operand in operands])
@@ -122,7 +164,7 @@ class Emitter:
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
+    def _index_key(self, sig: Any, _: Any) -> Any:
         """The kernel's name says everything; Numba's own key differs from run to run."""
         return self._py_func.__qualname__
 
@@ -149,9 +191,26 @@ def _compile(function: Callable[..., Any], variant: str) -> Callable[..., Any]:
     function.__qualname__ = f"{function.__name__}_{digest}"
     with contextlib.suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = _Cache(function)
-    entry_point = dispatcher.compile(signature)
-    dispatcher.disable_compile()
-    return cast(Callable[..., Any], dispatcher if config.BOUNDSCHECK else entry_point)
+    entry_point: Callable[..., Any] = dispatcher.compile(signature)
+
+    def checked(*arguments: Any) -> Any:
+        for name, argument, kind in zip(hints, arguments, signature, strict=False):
+            if not _fits(argument, kind):
+                raise TypeError(f"{function.__name__}: {name} is not of the type {kind}")
+        return entry_point(*arguments)
+
+    _DISPATCHERS.append(dispatcher)  # which owns the machine code
+    return checked if config.BOUNDSCHECK else entry_point
+
+
+def _fits(argument: Any, kind: Any) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return len(argument) == len(kind) and all(map(_fits, argument, kind))
+    if isinstance(kind, types.Array):
+        return bool(numba.typeof(argument) == types.Array.copy(kind))
+    return isinstance(
+        argument, numbers.Real if kind == types.float64 else (numbers.Integral, np.bool_)
+    )
 
 
 def _numba_type(hint: Any) -> Any:

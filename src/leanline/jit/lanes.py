@@ -47,8 +47,7 @@ def _shuffle(builder: Any, a: Any, b: Any, order: Any) -> Any:
 
 
 def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, _INT(0))
-    return _shuffle(builder, first, first, [0] * WIDTH)
+    return Emitter(None, builder).repeat(value, WIDTH)
 
 
 def _floats(builder: Any, value: Any) -> Any:

@@ -44,8 +44,7 @@ def prefetch(emit: Emitter, array: Any, at: Any) -> None:
 def _compare(emit: Emitter, operator: str, data: Any, at: Any, byte: Any) -> Any:
     builder = emit.builder
     line = builder.load(emit.address(data, at, _LINE, 64), align=1)
-    first = builder.insert_element(_LINE(None), builder.trunc(byte, _BYTE), _INT(0))
-    repeated = builder.shuffle_vector(first, first, ir.VectorType(_INT, 64)(None))
+    repeated = emit.repeat(builder.trunc(byte, _BYTE), 64)
     return builder.bitcast(builder.icmp_unsigned(operator, line, repeated), _WORD)
 
 
@@ -93,3 +92,21 @@ def float_from_bits(emit: Emitter, word: Any) -> Any:
 @primitive(types.uint64)
 def bits_from_float(emit: Emitter, value: Any) -> Any:
     return emit.builder.bitcast(value, _WORD)
+
+
+@primitive(types.uint64)
+def matching_words(emit: Emitter, words: Any, at: Any, pattern: Any, free: Any) -> Any:
+    """One bit for each of the 8 words from `words[at]`, set where it equals `pattern` in all but
+    the low bits that are set in `free`."""
+    builder, vector = emit.builder, ir.VectorType(_WORD, 8)
+    differing = builder.xor(
+        builder.load(emit.address(words, at, vector, 8), align=8), emit.repeat(pattern, 8)
+    )
+    matching = builder.icmp_unsigned("<=", differing, emit.repeat(free, 8))
+    return builder.zext(builder.bitcast(matching, _BYTE), _WORD)
+
+
+@primitive(types.boolean)
+def rarely(emit: Emitter, condition: Any) -> Any:
+    """The condition, with a hint that keeps its branch out of the hot loop's way."""
+    return emit.call("llvm.expect.i1", condition.type, condition, condition.type(0))

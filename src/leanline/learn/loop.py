@@ -55,6 +55,8 @@ class SlotRows(NamedTuple):
 
     indptr: I64
     slots: I32
+    spare: I32
+    """As long as `slots`, for whoever fills them."""
     values: F64
     labels: F64
     """NaN for a row that is only predicted."""

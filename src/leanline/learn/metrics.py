@@ -206,6 +206,15 @@ class Metrics:
         copy._compact()
         return copy.sums.tobytes() + copy._sketch[: int(copy.sums[FILLED])].tobytes()
 
+    def absorb(self, packed: bytes) -> None:
+        """Add the rows of other, packed, metrics."""
+        self._compact()
+        filled, sums = int(self.sums[FILLED]), np.frombuffer(packed, np.float64, len(self.sums))
+        self.sums[:STRIDE] += sums[:STRIDE]
+        self._sketch[filled : int(self.sums[FILLED])] = np.frombuffer(
+            packed, np.uint64, offset=sums.nbytes
+        )
+
     def unpack(self, packed: bytes) -> None:
         self.sums = np.frombuffer(packed, np.float64, len(self.sums)).copy()
         self._sketch[: int(self.sums[FILLED])] = np.frombuffer(

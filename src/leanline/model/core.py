@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leanline.errors import DataError, ModelError, UsageError
+from leanline.errors import ModelError, UsageError
 from leanline.features.crosses import TooManyFeaturesError, crossed
 from leanline.features.examples import Examples
 from leanline.features.labels import Target, canonical

@@ -9,20 +9,18 @@ import dataclasses
 import itertools
 import logging
 import math
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from typing import NamedTuple
-
-import numpy as np
 
 from leanline.errors import DataError, UsageError
 from leanline.features import encoder
 from leanline.features.encoder import SAMPLE_ROWS
 from leanline.features.examples import Examples, RawLabels
 from leanline.features.labels import Target, settle_target
+from leanline.interrupts import Interrupts
 from leanline.learn.losses import loss_named
 from leanline.model.core import Core
 from leanline.model.grouping import LabelRuns
-from leanline.interrupts import Interrupts
 from leanline.model.shuffling import Deck
 from leanline.read.ahead import read_ahead
 from leanline.read.batches import Batch, Job, Mark, Source
@@ -118,7 +116,7 @@ class Feed:
             seen = encoder.count_labels(raws, 1 << 62)
         if not self.live:
             self._interrupts.check()
-        if core.is_started or not seen and not any(len(raw.codes) for raw in raws):
+        if core.is_started or (not seen and not any(len(raw.codes) for raw in raws)):
             return core.is_started
         with core.lock:
             core.schema.target = core.schema.target or self._target(seen)

@@ -45,6 +45,9 @@ class _Checksummed(io.RawIOBase):
         self._file, self._crc = file, 0
         self.held: bytearray | None = None
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, data: Any) -> int:
         self._crc = zlib.crc32(data, self._crc)
         if self.held is None:
@@ -63,6 +66,16 @@ class _Checksummed(io.RawIOBase):
 def save(core: Core, path: Path) -> None:
     with replacing(path) as file:
         write(core, file)
+
+
+def to_bytes(core: Core) -> bytes:
+    buffer = io.BytesIO()
+    write(core, buffer)
+    return buffer.getvalue()
+
+
+def from_bytes(data: bytes) -> Core:
+    return read(pa.BufferReader(data), "the serialised model")
 
 
 def write(core: Core, file: BinaryIO) -> None:

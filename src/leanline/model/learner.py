@@ -89,7 +89,12 @@ class Learner:
         """The rows as the loop takes them, its scratch, and the most rows for one call."""
         entries, size = int(rows.indptr[-1]), len(labels)
         slot_rows = SlotRows(
-            rows.indptr, scratch(entries, np.int32), rows.values, labels, weights, offsets
+            rows.indptr,
+            *scratch(2 * entries, np.int32).reshape(2, entries),
+            rows.values,
+            labels,
+            weights,
+            offsets,
         )
         work = self.workspace(int((rows.indptr[1:] - rows.indptr[:-1]).max(initial=0)))
         per_row = (entries // max(size, 1) + 8) * self.team.board.outputs
@@ -131,7 +136,7 @@ class Learner:
         vocabulary, policy, used = self.vocabulary, self.policy, len(self.vocabulary)
         stop = min(stop, start + self.milestone - self.teams[0].rows)
         stop, self._full = vocabulary.intern(
-            rows, slot_rows.labels, start, stop, slot_rows.slots, policy
+            rows, slot_rows.labels, start, stop, slot_rows.slots, slot_rows.spare, policy
         )
         reached = stop
         for team, planes in zip(self.teams, outcomes, strict=True):
@@ -163,6 +168,15 @@ class Learner:
             else:
                 self._evict()
 
+    def catch_up(self) -> None:
+        """After rows and features were merged in from elsewhere."""
+        self.milestone = next_milestone(self.team.rows)
+        while self._spent() > self.policy.budget:
+            self._evict()
+
+    def _spent(self) -> int:
+        return len(self.vocabulary) * self.policy.slot_cost + self.vocabulary.name_bytes
+
     def narrow(self, candidates: Sequence[int]) -> None:
         self.team.keep_candidates(candidates, len(self.vocabulary))
         self.limit(self._memory, self.policy.min_count)
@@ -178,9 +192,7 @@ class Learner:
             stop = min(first + step, slots)
             sizes = (np.abs(team.weights(stop, first=first)) / rate + 1) * team.root_n(stop)[first:]
             evidence[first:stop] = np.log(sizes.max(axis=1) + 1e-300)
-        share = KEPT_SHARE * min(
-            1, self.policy.budget / (slots * self.policy.slot_cost + self.vocabulary.name_bytes)
-        )
+        share = KEPT_SHARE * min(1, self.policy.budget / self._spent())
         kept = self.vocabulary.with_parents(largest(evidence, int(share * slots)))
         del evidence
         if kept.all():  # a few crosses and their parents fill a tiny budget
@@ -196,7 +208,7 @@ class Learner:
     ) -> Iterator[tuple[int, F64_2]]:
         """Yields (first row, the leader's outcomes). Changes nothing."""
         slot_rows, work, most = self._prepare(rows, labels, weights, offsets, 1)
-        self.vocabulary.look_up(rows.keys, len(slot_rows.slots), slot_rows.slots)
+        self.vocabulary.look_up(rows.keys, len(slot_rows.slots), slot_rows.slots, slot_rows.spare)
         team = self.team
         for start in range(0, len(labels), most):
             stop = min(start + most, len(labels))

@@ -2,10 +2,8 @@
 
 import contextlib
 import html
-import io
 import os
 import types
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -15,7 +13,6 @@ from numpy.typing import NDArray
 
 from leanline.errors import DataError, UsageError
 from leanline.features.examples import HEAVIEST
-from leanline.features.single import SingleEncoder
 from leanline.jit import F64, F64_2
 from leanline.learn.loop import MARGINS
 from leanline.model import file, insight, scoring
@@ -258,12 +255,10 @@ class Model:
         insight.export(self.core, Path(path), max_weights)
 
     def __getstate__(self) -> tuple[bytes, bool, dict[str, Any]]:
-        buffer = io.BytesIO()
-        file.write(self.core, buffer)
-        return buffer.getvalue(), self.core.is_trimmed, self._reading
+        return file.to_bytes(self.core), self.core.is_trimmed, self._reading
 
     def __setstate__(self, state: tuple[bytes, bool, dict[str, Any]]) -> None:
-        self._attach(file.read(pa.BufferReader(state[0]), "the pickled model"), state[2])
+        self._attach(file.from_bytes(state[0]), state[2])
         self.core.is_trimmed = state[1]
 
     def _facts(self) -> dict[str, Any]:

@@ -8,10 +8,10 @@ import numpy as np
 from leanline.features.labels import BadLabelError
 from leanline.features.rows import Rows
 from leanline.features.single import SingleEncoder
+from leanline.interrupts import Interrupts
 from leanline.jit import F64
 from leanline.learn.loop import SlotRows
 from leanline.model.core import Core
-from leanline.interrupts import Interrupts
 from leanline.read.dicts import Row, cell_text
 
 
@@ -35,9 +35,9 @@ class SingleRows:
     def _encode(self, row: Row, teach: bool) -> Rows | None:
         rows = self._encoder.encode(row, teach)
         if rows is not self._rows and rows is not None:  # the encoder has new buffers
-            slots = np.empty(len(rows.keys), np.int32)
+            slots, spare = np.empty((2, len(rows.keys)), np.int32)
             self._learning = SlotRows(
-                rows.indptr, slots, rows.values, self._labels, self._weights, np.zeros(1)
+                rows.indptr, slots, spare, rows.values, self._labels, self._weights, np.zeros(1)
             )
             self._scoring = self._learning._replace(labels=self._unlabelled)
             self._rows, self._work = rows, self._core.learner.workspace(len(rows.keys))
@@ -48,7 +48,9 @@ class SingleRows:
             return None
         scorer = self._core.scorer()
         team = scorer.teams[0]
-        scorer.vocabulary.look_up(rows.keys, rows.indptr[1], self._scoring.slots)
+        scorer.vocabulary.look_up(
+            rows.keys, rows.indptr[1], self._scoring.slots, self._scoring.spare
+        )
         reached = team.loop(
             team.board, self._scoring, 0, 1, team.leader, self._work, self._outcomes[0]
         )

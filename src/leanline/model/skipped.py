@@ -25,7 +25,8 @@ class Skipped:
             return
         if not self._skip:
             error = next(examples.errors())
-            error.args = (f"{error}. To go on past bad rows, pass --skip-bad-rows",)
+            if examples.batch.source.skippable:
+                error.args = (f"{error}. To go on past bad rows, pass --skip-bad-rows",)
             raise error
         for error in itertools.islice(examples.errors(), max(0, SHOWN - self.count)):
             log.warning("skipped %s", error)

@@ -14,12 +14,12 @@ import numpy as np
 from leanline.errors import DataError, UsageError
 from leanline.features.encoder import SAMPLE_ROWS
 from leanline.features.examples import Examples
+from leanline.interrupts import Interrupts
 from leanline.jit import F64_2
 from leanline.learn.metrics import Metrics
 from leanline.model import file
 from leanline.model.core import Core
 from leanline.model.feed import Feed, Lesson
-from leanline.interrupts import Interrupts
 from leanline.model.predictions import PredictionWriter
 from leanline.model.shuffling import Hand
 from leanline.model.skipped import Skipped, usable_rows

@@ -108,7 +108,7 @@ def trimmed(data: U8, start: int, end: int) -> tuple[int, int]:
     while start < end:
         if data[end - 1] <= SPACE:
             end -= 1
-        elif data[end - 1] == 0xA0 and data[end - 2] == 0xC2:
+        elif end - start > 1 and data[end - 1] == 0xA0 and data[end - 2] == 0xC2:
             end -= 2
         else:
             break
@@ -128,8 +128,13 @@ class Source(abc.ABC):
     """A weight for every row, in place of the rows' own."""
     all_names: Sequence[str] = ()
     """Its columns, where batches leave out those that are not read."""
+    skippable = True
+    """Whether the user has the choice of skipping its bad rows."""
     threadsafe = True
     """Whether another thread may do the reading."""
+
+    def row_name(self, row: int) -> str:
+        return f"{self.name}, row {row + 1}"
 
     def waited(self) -> float:
         """The seconds spent waiting for more input since the first arrived."""

@@ -14,7 +14,7 @@ from leanline.jit.memory import PADDING, below_bits, count_bits, equal_bits
 from leanline.read.batches import Mark, Source
 from leanline.read.streams import reading
 
-BLOCK_SIZE = 2 << 20
+BLOCK_SIZE = 4 << 20
 LONGEST_LINE = 64 << 20
 TAIL_SIZE = 4096
 

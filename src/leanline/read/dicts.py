@@ -79,7 +79,7 @@ def split_cells(data: U8, size: int, offsets: I32) -> bool:
     for at in range(size):
         offsets[min(cell + 1, len(offsets) - 1)] = at + 1
         cell += data[at] == 0
-    offsets[-1] = size
+    offsets[len(offsets) - 1] = size
     return bool(cell == len(offsets) - 2)
 
 
@@ -105,7 +105,7 @@ class DictTable(Table):
         return 200 * sum(map(len, self.rows))
 
     def place(self, row: int) -> str:
-        return f"{self.source.name}, row {self.first_row + row + 1}"
+        return self.source.row_name(self.first_row + row)
 
     def grid(self, wants: Callable[[str], Want]) -> Grid:
         return self._grid

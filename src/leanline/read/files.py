@@ -95,7 +95,7 @@ class FileSource(Source):
             for magic, what in _UNREADABLE.items():
                 if head.startswith(magic):
                     raise DataError(f"{self.name} is {what}. Unpack it, or save it as CSV")
-            if (self._named_format(options) or head[:4] == b"PAR1" and "parquet") == "parquet":
+            if (self._named_format(options) or (head[:4] == b"PAR1" and "parquet")) == "parquet":
                 yield file, None
             else:
                 yield file, Blocks(self, decoded(file, head, options.encoding))

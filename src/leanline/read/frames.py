@@ -31,7 +31,7 @@ class ArrowTable(Table):
         return sum(column.nbytes for _, column in self._columns)
 
     def place(self, row: int) -> str:
-        return f"{self.source.name}, row {self._first_row + row + 1}"
+        return self.source.row_name(self._first_row + row)
 
     def mark(self, rows: int | None = None) -> Mark:
         return Mark(self._first_row + (self.size if rows is None else rows))
@@ -116,6 +116,14 @@ def parquet_jobs(source: Source, file: Any, request: Request, start: int) -> Ite
         yield from _arrow_jobs(source, pa.schema(fields), batches(), start)
 
 
+def as_arrow(frame: Any) -> pa.Table:
+    return _from_pandas(frame, lambda name: True) if _is_pandas(frame) else pa.table(frame)
+
+
+def _is_pandas(frame: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame)
+
+
 class FrameSource(Source):
     name = "the table"
 
@@ -126,15 +134,15 @@ class FrameSource(Source):
 
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:
         frame = self._frame
-        if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
+        if _is_pandas(frame):
             self.all_names = list(map(str, frame.columns))
-            frame = _from_pandas(frame, request)
+            frame = _from_pandas(frame, request.reads)
         with reading(self.name):
             reader = pa.RecordBatchReader.from_stream(frame)
             yield from _arrow_jobs(self, reader.schema, reader, 0)
 
 
-def _from_pandas(frame: Any, request: Request) -> pa.Table:
+def _from_pandas(frame: Any, reads: Callable[[str], bool]) -> pa.Table:
     """pandas' own export makes a column of the index, and refuses a column of mixed types."""
 
     def convert(column: Any) -> Any:
@@ -144,5 +152,5 @@ def _from_pandas(frame: Any, request: Request) -> pa.Table:
             return string_array([cell_text(value) for value in column])
 
     columns = [(str(name), column) for name, column in frame.items()]
-    kept = [(name, column) for name, column in columns if request.reads(name)] or columns
+    kept = [(name, column) for name, column in columns if reads(name)] or columns
     return pa.table([convert(column) for _, column in kept], names=[name for name, _ in kept])

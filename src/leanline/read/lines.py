@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from leanline.jit import F64, I32, U8
+from leanline.jit import F64, I32, I64, U8, scratch
 from leanline.read.batches import Batch, Job, Mark, Source, padded
 from leanline.read.blocks import Block
 from leanline.read.options import Request
@@ -39,31 +39,53 @@ class Lines(Batch):
 
 
 class MatrixRows(Batch):
-    """Rows `start:stop` of a `MatrixSource`."""
+    """Some rows of a `MatrixSource`, as plain CSR arrays."""
 
     source: "MatrixSource"
 
-    def __init__(self, source: "MatrixSource", start: int, stop: int) -> None:
-        self.source, self.start, self.stop = source, start, stop
+    def __init__(self, source: "MatrixSource", chosen: I64) -> None:
+        self.source, self.chosen, matrix = source, chosen, source.matrix
+        if source.seed is None:
+            indptr = matrix.indptr[chosen[0] : chosen[-1] + 2]
+        else:
+            matrix = matrix[chosen]
+            indptr = matrix.indptr
+        entries = slice(indptr[0], indptr[-1])
+        self.indptr: I64 = np.subtract(indptr, indptr[0], dtype=np.int64)
+        self.indices: I64 = scratch(self.indptr[-1], np.int64)
+        self.indices[:] = matrix.indices[entries]
+        self.values: F64 = np.require(matrix.data[entries], np.float64, "CW")
 
     @property
     def nbytes(self) -> int:
-        return 0
+        return 2 * self.values.nbytes
 
     def place(self, row: int) -> str:
-        return f"{self.source.name}, row {self.start + row + 1}"
+        return self.source.row_name(self.chosen[row])
 
 
 class MatrixSource(Source):
-    """A SciPy CSR matrix. Column j is the feature that svmlight calls `j`."""
+    """A SciPy CSR matrix. Column j is the feature that svmlight calls `j`. With a seed, each
+    reading takes the rows in a new random order, without a copy of the whole."""
 
-    name = "the matrix"
+    name, skippable = "the matrix", False
 
-    def __init__(self, matrix: Any, labels: F64 | None = None, weights: F64 | None = None) -> None:
-        self.matrix, self.labels, self.weights = matrix, labels, weights
+    def __init__(
+        self,
+        matrix: Any,
+        labels: F64 | None = None,
+        weights: F64 | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.matrix, self.labels, self.weights, self.seed = matrix, labels, weights, seed
+        self._readings = 0
 
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:
         rows = self.matrix.shape[0]
+        order = np.arange(rows)
+        if self.seed is not None:
+            np.random.default_rng([self.seed, self._readings]).shuffle(order)
+        self._readings += 1
         step = max(1, rows * MATRIX_ENTRIES // max(self.matrix.nnz, 4 * rows, 1))
         for first in range(0, rows, step):
-            yield functools.partial(MatrixRows, self, first, min(first + step, rows))
+            yield functools.partial(MatrixRows, self, order[first : first + step])

@@ -11,13 +11,13 @@ from leanline.jit import F64, I32, I64, U8, U64, grown
 from leanline.jit.memory import PADDING
 from leanline.read.columns import binary_array
 from leanline.vocabulary import index
-from leanline.vocabulary.index import NO_ROOM, OVER_BUDGET, Entries, Policy
+from leanline.vocabulary.index import DONE, OVER_BUDGET, Entries, Policy, Table
 
 RESERVED = (b"", b"(intercept)")
 """Slot 0 stands for every unknown feature, and slot 1 is the intercept. Neither has a key."""
 
-SLOT_BYTES = 48
-"""A key, where its name ends, and four cells of the table at its emptiest."""
+SLOT_BYTES = 38
+"""A key, where its name ends, and its share of the table when that is emptiest."""
 
 
 def _entries(slots: int, name_bytes: int) -> Entries:
@@ -33,7 +33,7 @@ class Vocabulary:
     def __init__(self, slots: int = 0, name_bytes: int = 0) -> None:
         """An empty one, with room for this much."""
         self.entries = _entries(len(RESERVED) + slots, name_bytes + PADDING)
-        self._table: U64 | None = None
+        self._table: Table | None = None
         ends = np.cumsum([0, *map(len, RESERVED)])
         self.extend(
             np.zeros(len(RESERVED), np.uint64), ends, np.frombuffer(b"".join(RESERVED), np.uint8)
@@ -48,7 +48,7 @@ class Vocabulary:
         return int(self.entries.name_ends[len(self)])
 
     @property
-    def table(self) -> U64:
+    def table(self) -> Table:
         if self._table is None:
             self._build(len(self))
         assert self._table is not None
@@ -56,7 +56,12 @@ class Vocabulary:
 
     def _build(self, slots: int) -> None:
         self._table = None  # free the old one first
-        table = np.zeros(max(1024, 2 << (slots - 1).bit_length()), np.uint64)
+        size = 1024
+        while index.room_in(size) < slots:
+            size *= 2
+        cells = np.zeros(size + index.BUCKET, np.uint64)
+        cells = cells[-cells.ctypes.data % 64 // 8 :][:size]  # a bucket to a cache line
+        table = Table(np.zeros(1 << index.FRONT_BITS, np.uint64), cells)
         index.build(table, self.entries.keys[: len(self)], len(RESERVED))
         self._table = table
 
@@ -84,31 +89,43 @@ class Vocabulary:
         entries.count[0] += len(keys)
         self._table = None
 
-    def look_up(self, keys: U64, count: int, slots: I32) -> None:
-        index.look_up(self.table, keys, count, slots)
+    def look_up(self, keys: U64, count: int, slots: I32, spare: I32) -> None:
+        """Fill the first `count` slots, with 0 for unknown keys. `spare` is as long as `slots`."""
+        index.look_up(self._table or self.table, keys, 0, count, slots, spare)
 
     def intern(
-        self, rows: Rows, labels: F64, start: int, stop: int, slots: I32, policy: Policy
+        self, rows: Rows, labels: F64, start: int, stop: int, slots: I32, spare: I32, policy: Policy
     ) -> tuple[int, bool]:
         """Fill `slots` for rows `start:stop`. Returns the row reached, and whether it is short of
         `stop` because the budget is spent."""
-        while True:
-            start, why = index.intern(
-                self.table, self.entries, policy, rows, labels, start, stop, slots
+        count = index.look_up(
+            self._table or self.table,
+            rows.keys,
+            rows.indptr[start],
+            rows.indptr[stop],
+            slots,
+            spare,
+        )
+        done = 0
+        while done < count:
+            why, start, more = index.admit(
+                self.table, self.entries, policy, rows, labels, start, spare[done:count], slots
             )
-            if why != NO_ROOM:
-                return start, why == OVER_BUDGET
+            if why in (DONE, OVER_BUDGET):
+                return (stop, False) if why == DONE else (start, True)
+            done += more
             first, end = rows.indptr[start : start + 2].tolist()
             name_bytes = int(rows.name_ends[end] - rows.name_ends[first])
             self._reserve(end - first, name_bytes, policy.budget, policy.slot_cost)
-            if 2 * (len(self) + end - first) > len(self.table):
+            if len(self) + end - first > index.room_in(len(self.table.cells)):
                 self._build(len(self) + end - first)
+        return stop, False
 
     def with_parents(self, kept: np.ndarray) -> np.ndarray:
         """A mask of slots, widened to the reserved ones and to the parents of its crosses."""
         kept[: len(RESERVED)] = True
         if self._has_crosses():
-            index.mark_parents(self.table, self.entries, kept.view(np.uint8))
+            index.mark_parents(self.table.cells, self.entries, kept.view(np.uint8))
         return kept
 
     def keep(self, slots: I64) -> None:
@@ -124,7 +141,7 @@ class Vocabulary:
         return chosen
 
     def names(self, slots: I64) -> pa.Array:
-        table = self.table if self._has_crosses() else np.zeros(2, np.uint64)
+        table = self.table.cells if self._has_crosses() else np.zeros(2, np.uint64)
         ends = np.zeros(len(slots) + 1, np.int64)
         index.spell(table, self.entries, slots, ends, np.empty(0, np.uint8))
         text = np.empty(ends[-1] + PADDING, np.uint8)

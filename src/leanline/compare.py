@@ -1,0 +1,161 @@
+"""Which method, and how small can the model be?
+
+Each method first races its learning rates over the opening rows. Then every method learns the
+whole input at each step of a sweep of its sparsity setting, side by side from one parse.
+"""
+
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from leanline.errors import DataError, UsageError
+from leanline.features.encoder import SAMPLE_ROWS
+from leanline.features.examples import Examples
+from leanline.interrupts import Interrupts
+from leanline.learn import race
+from leanline.learn.methods import METHODS, method_named
+from leanline.learn.methods.rule import Method
+from leanline.learn.metrics import Metrics
+from leanline.learn.team import Candidate, Team
+from leanline.model.core import Core
+from leanline.model.feed import Feed
+from leanline.model.skipped import Skipped, usable_rows
+from leanline.read.batches import Source
+from leanline.read.options import ReadOptions
+from leanline.settings import RULE, Settings, flag
+
+log = logging.getLogger("leanline")
+
+NEAR_BEST = 0.01
+
+# Multiples of the setting's natural unit. A per-row penalty spans more, to suit any number of rows.
+_TOTAL = (0.1, 0.4, 1, 2.5, 6, 15, 40)
+_PER_ROW = (1e-7, 1e-6, 1e-5, 5e-5, 2.5e-4, 1e-3, 4e-3)
+_THRESHOLD = (0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7)
+_EVERY = 10
+"""K for the truncating methods. With K = 1, truncated gradient would only repeat FOBOS."""
+
+
+def compare_methods(
+    sources: Sequence[Source],
+    settings: Settings,
+    options: ReadOptions,
+    progress: Callable[[int], None],
+) -> dict[str, Any]:
+    for name in sorted(settings.given & {"l1", "threshold", "passes", "max_weights"}):
+        raise UsageError(f"{flag(name)} has no use with compare, which sweeps the size in one pass")
+    names = [settings.method] if "method" in settings.given else METHODS
+    methods = [
+        m for m in map(method_named, names) if (settings.schedule or "adaptive") in m.schedules
+    ]
+    core = Core(Settings(**{n: getattr(settings, n) for n in settings.given - {"method", *RULE}}))
+    skipped = Skipped(options.skip_bad_rows)
+
+    with (
+        Interrupts() as interrupts,
+        contextlib.closing(Feed(core, dict.fromkeys(sources), options, interrupts)) as feed,
+    ):
+        if not feed.open():
+            raise DataError(f"{sources[0].name}: no rows to learn from")
+        sample = feed.sample()
+        scale = core.measure(sample, SAMPLE_ROWS)
+        teams = [_sweep(core, method, settings, sample, scale, options) for method in methods]
+        del sample
+        core.install(core.new_learner(teams))
+        tallies = [[Metrics(core.loss) for _ in team.candidates] for team in teams]
+        for part in feed.deck.parts if feed.deck else ():
+            skipped.note(part)
+        for lesson in filter(None, feed.lessons()):
+            stop = usable_rows(lesson.examples, options.skip_bad_rows)
+            for _, outcomes, labels, weights in core.learn(lesson.examples, stop, fresh=False):
+                for team_tallies, planes in zip(tallies, outcomes, strict=True):
+                    for tally, plane in zip(team_tallies, planes, strict=True):
+                        tally.add(plane, labels, weights)
+            skipped.note(lesson.examples)
+            interrupts.check()
+            progress(core.rows)
+    skipped.report()
+    if not core.rows:
+        raise DataError(f"{sources[0].name}: no labelled rows to learn from")
+    if core.learner.evicted:
+        log.warning("evicted %s features to stay within --memory", f"{core.learner.evicted:,}")
+    return _summary(core, tallies)
+
+
+def _sweep(
+    core: Core,
+    method: Method,
+    settings: Settings,
+    sample: Sequence[Examples],
+    scale: race.Scale,
+    options: ReadOptions,
+) -> Team:
+    given = {
+        n: v
+        for n, v in settings.rule.items()
+        if n in (*method.defaults, "learning_rate", "beta", "schedule")
+    }
+    rule = race.complete(method, ({"every": _EVERY} if "every" in method.defaults else {}) | given)
+    baseline = scale.baseline if settings.baseline is None else settings.baseline
+
+    dense = rule | ({method.sparsity: 0.0} if method.sparsity else {})
+    trial = core.new_team(method, *race.starting_field(method, core.loss, dense, scale), baseline)
+    core.install(core.new_learner([trial]))
+    for examples in sample:
+        labelled = np.cumsum(~np.isnan(examples.labels))
+        stop = int(np.searchsorted(labelled, SAMPLE_ROWS - core.rows, "right"))
+        list(
+            core.learn(
+                examples, min(stop, usable_rows(examples, options.skip_bad_rows)), fresh=False
+            )
+        )
+    best = trial.candidates[trial.leader]
+    return core.new_team(method, _steps(method, best, scale), None, baseline)
+
+
+def _steps(method: Method, best: Candidate, scale: race.Scale) -> list[Candidate]:
+    if method.sparsity is None:
+        return [best]
+    unit = race.sparsity_unit(method, best, scale)[0]
+    levels = (
+        _THRESHOLD
+        if method.sparsity == "threshold"
+        else _TOTAL
+        if best.get("l1_growth") == "fixed"
+        else _PER_ROW
+    )
+    return [{**best, method.sparsity: race.rounded(unit * level)} for level in levels]
+
+
+def _summary(core: Core, tallies: list[list[Metrics]]) -> dict[str, Any]:
+    learner, results = core.learner, []
+    for team, team_tallies in zip(learner.teams, tallies, strict=True):
+        defaults = {"schedule": "adaptive", **team.method.defaults}
+        for k, (candidate, tally) in enumerate(zip(team.candidates, team_tallies, strict=True)):
+            settings = {
+                n: candidate[n] for n in RULE if n in candidate and candidate[n] != defaults.get(n)
+            }
+            settings |= {"baseline": team.board.baseline} if team.board.baseline else {}
+            nonzeros = team.nonzeros(len(learner.vocabulary), k)
+            results.append(
+                {
+                    "method": team.method.name,
+                    "settings": settings,
+                    "nonzeros": nonzeros,
+                    **tally.summary(),
+                }
+            )
+    best = min(results, key=lambda result: result["loss"])
+    excess = best.get("deviance", 2 * best["loss"]) / 2  # a poisson loss has no natural zero
+    near = [result for result in results if result["loss"] <= best["loss"] + NEAR_BEST * excess]
+    return {
+        "rows": core.rows,
+        "features": learner.features,
+        "loss": core.loss.name,
+        "results": results,
+        "best": best,
+        "smallest": min(near, key=lambda result: (result["nonzeros"], result["loss"])),
+    }

@@ -1,0 +1,325 @@
+"""scikit-learn estimators over `leanline.Model`. Needs the `sklearn` extra.
+
+Matrices, arrays and all-numeric frames are used as given, and `coef_` lines up with their columns.
+A frame with other columns, or with roles or crosses named, is read as a table is from a file.
+
+>>> import numpy as np
+>>> X, y = np.array([[1.0, 0], [0, 1]] * 20), ["ham", "spam"] * 20
+>>> Classifier().fit(X, y).predict([[0, 1]]).tolist()
+['spam']
+"""
+
+import inspect
+import numbers
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from leanline.errors import UsageError, require_extra
+
+require_extra("sklearn", "sklearn")
+
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state, compute_sample_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from leanline.jit import F64
+from leanline.learn.losses import LOSSES, loss_named
+from leanline.model.model import Model
+from leanline.read.columns import is_numeric
+from leanline.read.frames import as_arrow
+from leanline.read.lines import MatrixSource
+from leanline.settings import ROLES
+
+_LABEL, _WEIGHT = "(label)", "(weight)"
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """The parameters are the settings of `leanline.train`, under scikit-learn's names where it has
+    its own: `fit_intercept` and `random_state`. Those left at None tune or infer themselves."""
+
+    def __init__(
+        self,
+        method: str = "ftrl",
+        *,
+        loss: str | None = None,
+        learning_rate: float | None = None,
+        beta: float | None = None,
+        l1: float | None = None,
+        l2: float | None = None,
+        schedule: str | None = None,
+        l1_growth: str | None = None,
+        threshold: float | None = None,
+        every: int | None = None,
+        rho: float | None = None,
+        baseline: float | None = None,
+        fit_intercept: bool = True,
+        passes: int = 1,
+        shuffle: bool = True,
+        random_state: Any = None,
+        max_weights: int | None = None,
+        memory: str | None = None,
+        min_count: int | None = None,
+        category: Sequence[str] | None = None,
+        number: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
+        timestamp: Sequence[str] | None = None,
+        ignore: Sequence[str] | None = None,
+        cross: Sequence[Any] | None = None,
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _features(self, X: Any, first: bool) -> Any:
+        """A CSR matrix, or an Arrow table for the table encoder."""
+        table = as_arrow(X) if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns") else None
+        if first:
+            named = any(getattr(self, name) for name in (*ROLES, "cross"))
+            if named and table is None:
+                raise UsageError("roles and crosses name columns, so they need a data frame")
+            plain = table is None or all(
+                is_numeric(t) or pa.types.is_boolean(t) for t in table.schema.types
+            )
+            self._reads_tables = named or not plain
+        if not self._reads_tables:
+            # Values are checked as they are read, except where scikit-learn's own message is expected.
+            X = validate_data(
+                self,
+                X,
+                reset=first,
+                accept_sparse="csr",
+                dtype=[np.float64, np.float32],
+                ensure_all_finite=not sparse.issparse(X),
+            )
+            return X if sparse.issparse(X) else sparse.csr_array(X)
+        if table is None:
+            raise UsageError("this estimator was fitted on a data frame, and needs one")
+        validate_data(self, X, reset=first, skip_check_array=True)
+        return table
+
+    def _learn(self, X: Any, y: F64, weights: F64, whole: bool, **task: Any) -> Self:
+        """`whole` is true for `fit`, which may shuffle and repeat."""
+        check_consistent_length(range(X.shape[0]), y)
+        if whole and not weights.any():
+            raise UsageError("the sample weights are all zero")
+        passes, seed = self.passes if whole else 1, self.random_state
+        if not isinstance(seed, numbers.Integral) and whole:
+            seed = check_random_state(seed).randint(2**31)
+        model = None if whole else getattr(self, "model_", None)
+        if model is None:
+            own = {"fit_intercept", "random_state", "passes", "shuffle", "class_weight", "loss"}
+            settings = {name: value for name, value in self.get_params().items() if name not in own}
+            columns = {"label": _LABEL, "weight": _WEIGHT} if self._reads_tables else {}
+            model = Model(
+                **settings, **columns, **task, intercept=self.fit_intercept, shuffle=False
+            )
+        if self._reads_tables:
+            data = X.append_column(_LABEL, [y]).append_column(_WEIGHT, [weights])
+            order = (
+                np.random.default_rng(seed).permutation(len(y)) if whole and self.shuffle else None
+            )
+            data = data if order is None else data.take(order)
+        else:
+            data = MatrixSource(X, y, weights, seed if whole and self.shuffle else None)
+        self.model_ = model.learn(
+            data, **({"passes": passes} if passes != model.core.settings.passes else {})
+        )
+        return self
+
+    def _input(self, X: Any) -> Any:
+        check_is_fitted(self)
+        X = self._features(X, first=False)
+        return X if self._reads_tables else MatrixSource(X)
+
+    def _weights(self) -> tuple[F64, F64, list[str] | None]:
+        """The weights by output and feature, the intercepts, and a table's feature names."""
+        check_is_fitted(self)
+        table, board = self.model_.weights(), self.model_.core.learner.team.board
+        outputs = (
+            table["class"].cast(pa.int64()).to_numpy()
+            if board.outputs > 1
+            else np.zeros(len(table), int)
+        )
+        values, first = (
+            table["weight"].to_numpy(),
+            board.outputs * bool(board.intercept or board.baseline),
+        )
+        if self._reads_tables:
+            coded = table["feature"].slice(first).combine_chunks().dictionary_encode()
+            names, columns = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        else:
+            names, columns = None, table["feature"].slice(first).cast(pa.int64()).to_numpy()
+        weights = np.zeros((board.outputs, self.n_features_in_ if names is None else len(names)))
+        weights[outputs[first:], columns] = values[first:]
+        return weights, values[:first].copy() if first else np.zeros(board.outputs), names
+
+    @property
+    def intercept_(self) -> F64:
+        return self._weights()[1]
+
+    @property
+    def coef_names_(self) -> np.ndarray:
+        """What each column of `coef_` stands for. For a table, those are its weighted features."""
+        names = self._weights()[2]
+        if names is None:
+            names = getattr(
+                self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)]
+            )
+        return np.asarray(names, object)
+
+
+class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """Logistic regression by default, softmax for more than two classes, or `loss="hinge"`."""
+
+    def __init__(self, method: str = "ftrl", *, class_weight: Any = None, **settings: Any) -> None:
+        super().__init__(method, **settings)
+        self.class_weight = class_weight
+
+    # scikit-learn reads the parameters from the signature.
+    __init__.__signature__ = inspect.signature(_Estimator.__init__).replace(  # type: ignore[attr-defined]
+        parameters=[
+            *inspect.signature(_Estimator.__init__).parameters.values(),
+            inspect.signature(__init__).parameters["class_weight"],
+        ]
+    )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.loss in (None, "softmax")
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = self._features(X, first=True), _target(self, y)
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        return self._learn_classes(X, y, sample_weight, whole=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn these rows in order. The first call needs `classes`, unless `y` shows several."""
+        first = not hasattr(self, "model_")
+        X, y = self._features(X, first), _target(self, y)
+        if self.class_weight == "balanced":
+            raise UsageError(
+                "class_weight='balanced' needs all the labels at once; pass the weights as a dict"
+            )
+        if first:
+            check_classification_targets(y)
+            self.classes_ = np.unique(y if classes is None else classes)
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise UsageError(
+                f"classes={classes!r} is not the same as on the first call: {self.classes_!r}"
+            )
+        return self._learn_classes(X, y, sample_weight, whole=False)
+
+    def _learn_classes(self, X: Any, y: np.ndarray, sample_weight: Any, whole: bool) -> Self:
+        count = len(self.classes_)
+        loss = self.loss or ("logistic" if count == 2 else "softmax")
+        if count < 2:
+            raise UsageError(
+                "the labels show only one class. For partial_fit, name them all in `classes`"
+            )
+        if loss not in ("softmax", "logistic", "hinge"):
+            raise UsageError(f"the {loss} loss is not for classes")
+        if count > 2 and loss != "softmax":
+            raise UsageError(
+                f"Only binary classification is supported. The {loss} loss takes two classes"
+            )
+        codes = np.minimum(np.searchsorted(self.classes_, y), count - 1)
+        if (foreign := self.classes_[codes] != y).any():
+            raise UsageError(
+                f"the label {y[foreign][0]!r} is not one of the classes {self.classes_!r}"
+            )
+        weights = _check_sample_weight(sample_weight, y, np.float64, ensure_non_negative=True)
+        if self.class_weight == "balanced":
+            weights = weights * compute_sample_weight("balanced", y)
+        elif self.class_weight is not None:
+            if unknown := set(self.class_weight) - set(self.classes_.tolist()):
+                raise UsageError(f"class_weight names {unknown}, which the classes lack")
+            weights = (
+                weights * np.array([self.class_weight.get(c, 1.0) for c in self.classes_])[codes]
+            )
+        return self._learn(
+            X, codes.astype(np.float64), weights, whole, loss=loss, classes=range(count)
+        )
+
+    def decision_function(self, X: Any) -> F64:
+        data = self._input(X)
+        margins = self.model_.margins(data)
+        return margins[:, 1] - margins[:, 0] if margins.shape[1:] == (2,) else margins
+
+    def predict(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X)
+        return np.asarray(
+            self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0).astype(int)]
+        )
+
+    @available_if(lambda self: self.loss != "hinge")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> F64:
+        data = self._input(X)
+        return self.model_.predict_proba(data)
+
+    @property
+    def coef_(self) -> F64:
+        return self._weights()[0]
+
+
+class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """Least squares by default, or `loss="poisson"` for counts."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._learn_values(self._features(X, first=True), y, sample_weight, whole=True)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn these rows in order."""
+        return self._learn_values(
+            self._features(X, not hasattr(self, "model_")), y, sample_weight, whole=False
+        )
+
+    def _learn_values(self, X: Any, y: Any, sample_weight: Any, whole: bool) -> Self:
+        y, loss = _target(self, y, np.float64), self.loss or "squared"
+        if loss not in LOSSES or loss_named(loss).task != "regression":
+            raise UsageError(f"the {loss} loss is not for regression")
+        weights = _check_sample_weight(sample_weight, y, np.float64, ensure_non_negative=True)
+        return self._learn(X, y, weights, whole, loss=loss)
+
+    def predict(self, X: Any) -> F64:
+        data = self._input(X)
+        return self.model_.predict(data)
+
+    @property
+    def coef_(self) -> F64:
+        return np.asarray(self._weights()[0][0])
+
+
+def _target(estimator: _Estimator, y: Any, dtype: Any = None) -> np.ndarray:
+    if y is None:
+        raise UsageError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None"
+        )
+    return np.asarray(
+        column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+    )
