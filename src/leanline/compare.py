@@ -31,10 +31,11 @@ log = logging.getLogger("leanline")
 
 NEAR_BEST = 0.01
 
-# Multiples of the setting's natural unit. A per-row penalty spans more, to suit any number of rows.
+# Multiples of the setting's natural unit. Where the number of rows is known, a per-row penalty
+# takes the totals, spread over them. Otherwise it must span more.
 _TOTAL = (0.1, 0.4, 1, 2.5, 6, 15, 40)
-_PER_ROW = (1e-7, 1e-6, 1e-5, 5e-5, 2.5e-4, 1e-3, 4e-3)
-_THRESHOLD = (0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7)
+_PER_ROW = (1e-7, 7e-7, 4e-6, 2e-5, 7e-5, 2.5e-4, 1e-3)
+_THRESHOLD = (0.03, 0.1, 0.2, 0.35, 0.55, 0.8, 1.2)
 _EVERY = 10
 """K for the truncating methods. With K = 1, truncated gradient would only repeat FOBOS."""
 
@@ -62,7 +63,12 @@ def compare_methods(
             raise DataError(f"{sources[0].name}: no rows to learn from")
         sample = feed.sample()
         scale = core.measure(sample, SAMPLE_ROWS)
-        teams = [_sweep(core, method, settings, sample, scale, options) for method in methods]
+        baseline, teams = scale.baseline if settings.baseline is None else settings.baseline, []
+        for method in methods:
+            best = _best_rate(core, method, settings, sample, scale._replace(baseline=baseline))
+            teams.append(
+                core.new_team(method, _sweep(method, best, scale, feed.size), None, baseline)
+            )
         del sample
         core.install(core.new_learner(teams))
         tallies = [[Metrics(core.loss) for _ in team.candidates] for team in teams]
@@ -85,48 +91,39 @@ def compare_methods(
     return _summary(core, tallies)
 
 
-def _sweep(
-    core: Core,
-    method: Method,
-    settings: Settings,
-    sample: Sequence[Examples],
-    scale: race.Scale,
-    options: ReadOptions,
-) -> Team:
+def _best_rate(
+    core: Core, method: Method, settings: Settings, sample: Sequence[Examples], scale: race.Scale
+) -> Candidate:
+    """The winner of a race over the opening rows, with no sparsity."""
+    usable = (*method.defaults, "learning_rate", "beta", "schedule")
     given = {
-        n: v
-        for n, v in settings.rule.items()
-        if n in (*method.defaults, "learning_rate", "beta", "schedule")
+        name: value for name, value in ({"every": _EVERY} | settings.rule).items() if name in usable
     }
-    rule = race.complete(method, ({"every": _EVERY} if "every" in method.defaults else {}) | given)
-    baseline = scale.baseline if settings.baseline is None else settings.baseline
-
-    dense = rule | ({method.sparsity: 0.0} if method.sparsity else {})
-    trial = core.new_team(method, *race.starting_field(method, core.loss, dense, scale), baseline)
+    rule = race.complete(method, given | ({method.sparsity: 0.0} if method.sparsity else {}))
+    trial = core.new_team(
+        method, *race.starting_field(method, core.loss, rule, scale), scale.baseline
+    )
     core.install(core.new_learner([trial]))
     for examples in sample:
         labelled = np.cumsum(~np.isnan(examples.labels))
-        stop = int(np.searchsorted(labelled, SAMPLE_ROWS - core.rows, "right"))
         list(
             core.learn(
-                examples, min(stop, usable_rows(examples, options.skip_bad_rows)), fresh=False
+                examples,
+                int(np.searchsorted(labelled, SAMPLE_ROWS - core.rows, "right")),
+                fresh=False,
             )
         )
-    best = trial.candidates[trial.leader]
-    return core.new_team(method, _steps(method, best, scale), None, baseline)
+    return trial.candidates[trial.leader]
 
 
-def _steps(method: Method, best: Candidate, scale: race.Scale) -> list[Candidate]:
+def _sweep(method: Method, best: Candidate, scale: race.Scale, rows: int | None) -> list[Candidate]:
     if method.sparsity is None:
         return [best]
-    unit = race.sparsity_unit(method, best, scale)[0]
-    levels = (
-        _THRESHOLD
-        if method.sparsity == "threshold"
-        else _TOTAL
-        if best.get("l1_growth") == "fixed"
-        else _PER_ROW
-    )
+    unit, levels = race.sparsity_unit(method, best, scale)[0], _TOTAL
+    if method.sparsity == "threshold":
+        levels = _THRESHOLD
+    elif best.get("l1_growth") != "fixed":
+        unit, levels = (unit / rows, _TOTAL) if rows else (unit, _PER_ROW)
     return [{**best, method.sparsity: race.rounded(unit * level)} for level in levels]
 
 

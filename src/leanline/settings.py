@@ -64,8 +64,7 @@ class Settings:
     weight: str | None = None
     """A column of row weights."""
     category: Sequence[str] = ()
-    """Columns with one feature for each value. Roles are repeatable, take globs, and are
-    otherwise inferred."""
+    """Columns with one feature for each value. Every role is repeatable and takes globs."""
     number: Sequence[str] = ()
     """Columns of numbers, in any unit."""
     text: Sequence[str] = ()
@@ -94,8 +93,7 @@ class Settings:
     l1_growth: Growth | None = None
     """Whether ftrl's bar is l1 or t·l1. Default: fixed."""
     threshold: float | None = None
-    """θ: only smaller weights are truncated. Default: tunes itself for simple-truncation, and
-    infinite for truncated-gradient."""
+    """θ: only smaller weights are truncated. Default: ∞; tunes itself in simple-truncation."""
     every: int | None = None
     """K: truncate on every K-th row. Default: 1."""
     rho: float | None = None
@@ -103,8 +101,7 @@ class Settings:
     intercept: bool = True
     """Learn an intercept."""
     baseline: float | None = None
-    """A constant added to every margin. Default: 0, or the labels' centre when a regression tunes
-    its own learning rate and the labels lie far from 0."""
+    """A constant added to every margin. Default: 0, unless a self-tuned regression needs one."""
 
     passes: int = 1
     """Passes over the data. Metrics come from the first."""

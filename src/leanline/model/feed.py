@@ -63,6 +63,8 @@ class Feed:
         self.replay = 0
         """Rows that the schema has met in an earlier attempt at this run."""
         self.deck: Deck | None = None
+        self.size: int | None = None
+        """The labelled rows, if the opening held them all."""
         self._runs = LabelRuns()
         self._opening: list[Batch | Examples] = []
         self._rest = self._read(encode=True)
@@ -103,6 +105,7 @@ class Feed:
             return True
         raws, ended = self._read_opening()
         seen = encoder.count_labels(raws, SAMPLE_ROWS)
+        self.size = self._runs.counts.total() if ended else None
         if settings.shuffle is None and not self._runs.mixed:
             if not ended and self._rereadable:
                 self._scan_labels()

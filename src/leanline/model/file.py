@@ -1,6 +1,6 @@
 """The model file: Parquet, with a row for each slot and everything else as JSON in its metadata.
 
-The last metadata value is a seal with the format's version and a CRC-32 of the whole file, taken
+The JSON ends in a seal with the format's version and a CRC-32 of the whole file, taken
 with the seal's own digits as zeros. It is checked before any of the file is parsed.
 """
 
@@ -101,9 +101,9 @@ def write(core: Core, file: BinaryIO) -> None:
             if learner:
                 _write_slots(learner, writer)
             sink.held = bytearray()
-            writer.add_key_value_metadata({"leanline": json.dumps(_describe(core))})
+            seal = f"leanline model, format {FORMAT}, crc32 {_BLANK.decode()}"
             writer.add_key_value_metadata(
-                {"seal": f"leanline model, format {FORMAT}, crc32 {_BLANK.decode()}"}
+                {"leanline": json.dumps(_describe(core) | {"seal": seal})}
             )
         sink.seal()
 

@@ -1,0 +1,128 @@
+"""Real processes: pipes, signals, crashes and failed writes."""
+
+import contextlib
+import random
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+
+import leanline
+from tests.helpers import COMMAND, FIXED, FLAGS, clicks, csv_text, vw_text, weights, write
+
+
+@contextlib.contextmanager
+def started(*arguments, **options):
+    pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen([*COMMAND, *arguments], **pipes | options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for(condition):
+    """The limit is there only to end a hang: a first run may have to compile."""
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def rows_in(path):
+    return leanline.load(path).rows if Path(path).exists() else 0
+
+
+def test_a_slow_pipe_is_learned_without_waiting_for_a_full_sample_and_survives_a_restart():
+    rows = clicks(60)
+    for first in 0, 30:
+        with started("train", "-", "-o", "m", "--checkpoint-every", "10ms") as process:
+            process.stdin.write(csv_text(rows[first : first + 29]))
+            wait_for(lambda first=first: rows_in("m") == first + 29)
+            process.stdin.write(csv_text(rows[first + 29 : first + 30], header=False))
+            wait_for(lambda first=first: rows_in("m") == first + 30)
+
+
+def test_predict_answers_line_by_line():
+    rows = clicks(5)
+    model = leanline.train(clicks(), output="m", **FIXED)
+    with started("predict", "m", "-") as process:
+        process.stdin.write(csv_text(rows[:1]))
+        assert process.stdout.readline() == "prediction\n"
+        for row, following in zip(rows, rows[1:], strict=False):
+            assert float(process.stdout.readline()) == model.predict_one(row)
+            process.stdin.write(csv_text([following], header=False))
+
+
+def test_a_closed_output_pipe_ends_quietly():
+    leanline.train(write("a.vw", vw_text(100_000)), output="m", **FIXED)
+    with started("predict", "m", "a.vw", "--quiet") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.wait(), process.stderr.read()) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("number", "options", "saved"),
+    [(signal.SIGINT, [], "m.partial"), (signal.SIGTERM, ["--checkpoint-every", "1h"], "m")],
+)
+def test_a_signal_saves_what_was_learned(number, options, saved):
+    with started("train", "-", "-o", "m", "--predictions", "p.csv", *FLAGS, *options) as process:
+        process.stdin.write(vw_text(50))
+        wait_for(lambda: Path("p.csv").exists() and Path("p.csv").read_text().count("\n") == 51)
+        process.send_signal(number)
+        assert process.wait() == 128 + number
+        assert f"saved in {saved}" in process.stderr.read()
+    assert {path.name for path in Path().iterdir()} == {saved, "p.csv"}
+    assert rows_in(saved) == 50
+
+
+@pytest.mark.parametrize(("kills", "settings"), [(20, {}), (4, {"shuffle": True, "passes": 2})])
+def test_kill_9_at_any_moment_loses_nothing(kills, settings):
+    lines = vw_text(180_000, ids=10**6).splitlines(keepends=True)
+    files = [write(f"{i:02}.vw", "".join(lines[i * 3000 : (i + 1) * 3000])) for i in range(60)]
+    unbroken = leanline.train(files, output="unbroken", **settings)
+    command = ["train", *files, "-o", "m", "--checkpoint-every", "1000"] + [
+        "--shuffle",
+        "--passes",
+        "2",
+    ] * bool(settings)
+    rng, seen = random.Random(0), {0}
+    for _ in range(kills):
+        with started(*command) as process:
+            while process.stderr.readline()[:4] not in ("ftrl", ""):  # until learning begins
+                pass
+            time.sleep(rng.uniform(0, 0.25))
+        assert rows_in("m") >= max(seen)
+        seen.add(rows_in("m"))
+    subprocess.run([*COMMAND, *command], check=True, capture_output=True)
+    assert rows_in("m") == unbroken.rows
+    assert weights(leanline.load("m")) == weights(unbroken)
+
+
+def test_a_failed_write_leaves_the_previous_model_whole():
+    leanline.train(write("a.vw", vw_text(10)), output="m", **FIXED)
+    before = Path("m").read_bytes()
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    with started(
+        "train", write("b.vw", vw_text(20_000, ids=10**6)), "-o", "m", *FLAGS, preexec_fn=limit
+    ) as process:
+        assert process.wait() == 1
+        assert "leanline: m: File too large" in process.stderr.read()
+    assert Path("m").read_bytes() == before
+    assert {path.name for path in Path().iterdir()} == {"a.vw", "b.vw", "m"}
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_one_message(cli):
+    assert (
+        "No space left"
+        in cli("train", write("a.vw", vw_text(10)), "-o", "/dev/full", *FLAGS, status=1).err
+    )

@@ -1,0 +1,130 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import dump_svmlight_file, make_classification
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import SelectFromModel
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import leanline
+from leanline.learn.methods import METHODS
+from leanline.sklearn import Classifier, Regressor
+from tests.helpers import FIXED, clicks
+
+X, Y = make_classification(
+    600, 12, n_informative=3, n_redundant=0, n_clusters_per_class=1, shuffle=False, random_state=0
+)
+REPEATS = "an online learner takes one step for a row of weight 2, and two for a repeated row"
+
+
+@parametrize_with_checks(
+    [Classifier(), Regressor(), Classifier(loss="hinge"), Regressor(loss="poisson")],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": REPEATS for kind in ("dense", "sparse")
+    },
+)
+def test_scikit_learn_s_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_fits_rows_sorted_by_class(method):
+    assert Classifier(method, random_state=0).fit(X, Y).score(X, Y) > 0.9
+
+
+def wide_indices(matrix):
+    matrix = sparse.csr_array(matrix)
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    return matrix
+
+
+def with_duplicates(matrix):
+    half = sparse.csr_array(matrix / 2)
+    return sparse.csr_array(
+        (half.data.repeat(2), half.indices.repeat(2), half.indptr * 2), matrix.shape
+    )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        sparse.csr_matrix,
+        sparse.csc_array,
+        sparse.coo_array,
+        sparse.lil_matrix,
+        wide_indices,
+        with_duplicates,
+        pd.DataFrame,
+        np.asfortranarray,
+    ],
+)
+def test_every_layout_gives_coefficients_that_line_up(form):
+    model = Classifier(random_state=0, **FIXED).fit(form(X), Y)
+    np.testing.assert_array_equal(model.coef_, Classifier(random_state=0, **FIXED).fit(X, Y).coef_)
+    np.testing.assert_allclose(
+        model.decision_function(form(X)), X @ model.coef_[0] + model.intercept_
+    )
+
+
+def test_multiclass_and_regression_coefficients():
+    model = Classifier().fit(X, np.array(["a", "b", "c"])[X[:, :3].argmax(axis=1)])
+    np.testing.assert_allclose(model.decision_function(X), X @ model.coef_.T + model.intercept_)
+    line = Regressor(random_state=0).fit(X, 3 * X[:, 5] + 100)
+    assert (line.coef_[5], line.intercept_[0]) == pytest.approx((3, 100), abs=0.1)
+
+
+def test_partial_fit_keeps_the_order_and_equals_a_file():
+    order = np.random.default_rng(0).permutation(len(X))
+    rows, labels, model = X[order].round(3), Y[order], Classifier(**FIXED)
+    for first in range(0, len(X), 70):
+        model.partial_fit(rows[first : first + 70], labels[first : first + 70], classes=[0, 1])
+    dump_svmlight_file(rows, labels, "a.svm")
+    np.testing.assert_allclose(
+        model.predict_proba(rows)[:, 1], leanline.train("a.svm", **FIXED).predict("a.svm")
+    )
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_raw_frames(frame):
+    rows = clicks()
+    table, labels = (
+        frame([{k: v for k, v in row.items() if k != "label"} for row in rows]),
+        [row["label"] for row in rows],
+    )
+    model = Classifier(shuffle=False, **FIXED).fit(table, labels)
+    assert (
+        model.predict_proba(table)[:, 1].tolist()
+        == leanline.train(rows, **FIXED).predict(rows).tolist()
+    )
+    assert model.feature_names_in_.tolist() == ["site", "ad", "price", "note"]
+    assert model.coef_[0, model.coef_names_.tolist().index("note:good")] > 0
+
+
+def test_class_weight_is_a_sample_weight():
+    by_class = Classifier(class_weight={1: 3}, random_state=0).fit(X, Y)
+    np.testing.assert_array_equal(
+        by_class.coef_, Classifier(random_state=0).fit(X, Y, 1 + 2 * Y).coef_
+    )
+
+
+def test_meta_estimators():
+    rows = clicks()
+    pipeline = make_pipeline(CountVectorizer(), Classifier(random_state=0))
+    search = GridSearchCV(
+        pipeline, {"classifier__l1": [0.1, 1000]}, scoring="roc_auc", cv=2, n_jobs=2
+    )
+    assert search.fit([r["note"] for r in rows], [r["label"] for r in rows]).best_params_ == {
+        "classifier__l1": 0.1
+    }
+    assert (
+        SelectFromModel(Classifier(l1=20, random_state=0)).fit(X, Y).get_support(indices=True).max()
+        < 3
+    )
+    assert (
+        CalibratedClassifierCV(Classifier(loss="hinge", random_state=0)).fit(X, Y).score(X, Y) > 0.9
+    )

@@ -1,0 +1,109 @@
+"""Real Spark, with separate executor processes, on loopback."""
+
+import os
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import leanline
+from leanline import spark
+from tests.helpers import weights
+from tests.interfaces.test_merge import SETTINGS, log
+
+pytestmark = pytest.mark.spark
+
+DATA, TEST = log(80_000, "logistic", 0), log(30_000, "logistic", 1)
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    scratch = str(tmp_path_factory.mktemp("spark"))
+    os.environ.update(
+        SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable, SPARK_WORKER_DIR=scratch
+    )
+    options = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": "4",
+        "spark.sql.warehouse.dir": scratch,
+    }
+    with (
+        SparkSession.builder.master("local-cluster[2,1,1024]")
+        .config(map=options)
+        .getOrCreate() as session
+    ):
+        yield session
+
+
+@pytest.fixture(scope="module")
+def frame(session, tmp_path_factory):
+    """Uneven partitions, one of them empty."""
+    folder, cuts = tmp_path_factory.mktemp("parts"), [0, 0, 10, 10_000, 40_000, 80_000]
+    frames = []
+    for at, (first, last) in enumerate(zip(cuts, cuts[1:], strict=False)):
+        pq.write_table(DATA[first:last], folder / f"{at}.parquet")
+        frames.append(session.read.parquet(str(folder / f"{at}.parquet")))
+    return frames[0].union(frames[1]).union(frames[2]).union(frames[3]).union(frames[4])
+
+
+def test_training_ends_near_one_machine_and_can_go_on_there(frame):
+    model = spark.train(frame, label="label", category="*")
+    assert model.rows == len(DATA)
+    assert (
+        model.evaluate(TEST).loss < 1.005 * leanline.train(DATA, category="*").evaluate(TEST).loss
+    )
+    assert model.learn(TEST).rows == len(DATA) + len(TEST)
+
+
+def test_a_task_that_fails_once_changes_nothing(frame, tmp_path):
+    marker, start = str(tmp_path / "failed"), leanline.train(TEST, **SETTINGS)
+
+    def flaky(batches):
+        from pathlib import Path
+
+        from pyspark import TaskContext
+
+        task = TaskContext.get()
+        for at, batch in enumerate(batches):
+            # Stages are numbered in order, and the first one here only counts rows.
+            stages = Path(f"{marker}-{task.stageId()}")
+            stages.touch()
+            if (
+                at == 2
+                and len(list(stages.parent.glob("failed-*"))) > 1
+                and not Path(marker).exists()
+            ):
+                Path(marker).touch()
+                raise RuntimeError("this task fails once")
+            yield batch
+
+    retried = spark.train(frame.mapInArrow(flaky, frame.schema), resume=start, rounds=2)
+    assert (tmp_path / "failed").exists()
+    assert weights(retried) == weights(spark.train(frame, resume=start, rounds=2))
+    assert (start.rows, retried.rows) == (len(TEST), len(TEST) + len(DATA))
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+def test_predictions_equal_the_model_s(frame, loss):
+    model = leanline.train(log(2000, loss, 2), loss=loss, **SETTINGS)
+    scored = spark.predict(model, frame).toArrow()
+    assert scored.column_names == [*DATA.column_names, "prediction"]
+    np.testing.assert_array_equal(scored["prediction"], model.predict(scored))
+
+
+def test_refusals(session, frame):
+    with pytest.raises(leanline.UsageError, match="fobos"):
+        spark.train(frame, method="fobos")
+    with pytest.raises(leanline.DataError, match="grouped by label"):
+        spark.train(frame.orderBy("label"), **SETTINGS)
+    bad = session.createDataFrame(
+        pa.table({"label": ["maybe"], **DATA[:1].drop_columns("label").to_pydict()})
+    )
+    with pytest.raises(leanline.DataError, match="the label 'maybe'"):
+        spark.train(bad, resume=leanline.train(TEST, **SETTINGS), rounds=1)

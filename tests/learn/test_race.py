@@ -1,0 +1,106 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss
+
+import leanline
+from leanline.learn import race
+from leanline.learn.methods import METHODS
+from tests.helpers import FIXED, clicks, floats, vw_text, weights, write
+
+
+def regression(name, seed, unit=1.0, offset=0.0, wild=False):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (3000, 4))
+    y = (X @ [3, -2, 1, 0] + 5 + offset + rng.normal(size=len(X))) * unit
+    X[1000, 3] = 1e9 if wild else X[1000, 3]
+    lines = (
+        f"{t!r} " + " ".join(f"{j}:{v!r}" for j, v in enumerate(x))
+        for t, x in zip(y.tolist(), X.tolist(), strict=True)
+    )
+    return write(name, "\n".join(lines))
+
+
+def test_with_every_setting_given_there_is_no_race():
+    assert leanline.train(clicks(), **FIXED).inspect().racing == 0
+    assert leanline.train(clicks(), learning_rate=0.1).inspect().racing > 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_winner_s_settings_give_the_winner_s_model(method):
+    data = write("rows.vw", vw_text(5000))
+    raced = leanline.train(data, method=method)
+    assert raced.last_run.loss < 0.58
+    assert weights(leanline.train(data, **raced.settings)) == weights(raced)
+
+
+def test_an_unfinished_race_goes_on_after_a_resume_and_ends_at_its_length():
+    lines = vw_text(race.LENGTH + 10).splitlines(keepends=True)
+    whole = leanline.train(write("all.vw", "".join(lines)))
+    leanline.train(write("a.vw", "".join(lines[:11_000])), output="m")
+    assert leanline.load("m").inspect().racing > 1
+    resumed = leanline.train(write("b.vw", "".join(lines[11_000:])), resume="m")
+    assert weights(resumed) == weights(whole)
+    assert resumed.inspect().racing == 0
+
+
+def test_a_small_first_file_does_not_fix_a_poor_winner():
+    rest, test = write("b.vw", vw_text(20_000, 1)), write("t.vw", vw_text(20_000, 2))
+    late = leanline.train(write("a.vw", vw_text(12))).learn(rest)
+    assert late.evaluate(test).loss < 1.005 * leanline.train(rest).evaluate(test).loss
+
+
+def test_each_row_is_scored_by_who_led_before_it():
+    """On pure noise, a leader picked with hindsight would beat chance."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=3000)
+    data = write(
+        "noise.vw", "".join(f"{y} | f{rng.integers(50)} g{rng.integers(50)}\n" for y in labels)
+    )
+    model = leanline.train(data, predictions="p.csv")
+    assert model.last_run.loss == pytest.approx(log_loss(labels, floats(Path("p.csv").read_text())))
+    assert model.last_run.loss > np.log(2) - 0.001
+
+
+def test_regression_does_not_depend_on_the_label_s_unit():
+    test = regression("t.svm", 1)
+    plain, scaled = (
+        leanline.train(regression(f"{u}.svm", 0, unit=u)).predict(test) for u in (1, 1e4)
+    )
+    np.testing.assert_allclose(scaled, plain * 1e4, rtol=1e-6)
+
+
+def test_labels_far_from_zero_cost_nothing():
+    model = leanline.train(regression("a.svm", 0, offset=2000))
+    assert model.evaluate(regression("t.svm", 1, offset=2000)).rmse < 1.05
+    assert weights(model)["(intercept)"] == pytest.approx(2005, abs=0.2)
+
+
+def test_one_wild_cell_leaves_the_rest_unharmed():
+    model = leanline.train(regression("a.svm", 0, wild=True))
+    assert [weights(model)[name] for name in "012"] == pytest.approx([3, -2, 1], abs=0.2)
+
+
+def test_values_in_any_unit_are_learned():
+    losses = [
+        leanline.train(
+            write(
+                f"{unit}.vw",
+                vw_text(4000).replace("|user", f"|user:{unit}").replace("|ad", f"|ad:{unit}"),
+            ),
+            intercept=False,
+        ).last_run.loss
+        for unit in (1, 1e-4, 1e4)
+    ]
+    assert losses == pytest.approx([losses[0]] * 3, rel=1e-6)
+
+
+def test_only_the_diverged_candidate_drops_out():
+    core = leanline.Model(method="sgd", schedule="constant", loss="squared").core
+    model = leanline.Model.around(core).learn(write("a.vw", "1 | x:1\n"))
+    rates = [{**core.rule, "learning_rate": rate} for rate in (1e50, 0.1)]
+    core.install(core.new_learner([core.new_team(core.method, rates, [1.0, 1.0], 0.0)]))
+    model.learn(write("b.vw", "1 | y:1e50\n" * 2 + "1 | x:1\n"))
+    assert model.rows == 3
+    assert model.settings["learning_rate"] == 0.1

@@ -1,0 +1,96 @@
+import copy
+import pickle
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import leanline
+from tests.helpers import FIXED, ROLES, clicks, vw_text, weights, write
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+def test_one_run_three_files_resumes_and_single_rows_agree_bit_for_bit():
+    rows, settings = clicks(900), {**FIXED, **ROLES, "min_count": 2}
+    whole = weights(leanline.train(write("all.csv", rows), **settings))
+    parts = [
+        write(f"{i}.csv", rows[a:b]) for i, (a, b) in enumerate([(0, 7), (7, 500), (500, 900)])
+    ]
+    assert weights(leanline.train(parts, **settings)) == whole
+
+    leanline.train(parts[0], output="m", **settings)
+    for part in parts[1:]:
+        leanline.train(part, resume="m", output="m")
+    assert weights(leanline.load("m")) == whole
+
+    model = leanline.Model(**settings)
+    for row in rows:
+        model.learn_one(row, row["label"])
+    assert weights(model) == whole
+
+
+def test_damage_anywhere_is_noticed():
+    leanline.train(write("a.vw", vw_text(8)), output="m", **FIXED)
+    whole = Path("m").read_bytes()
+    for at in range(len(whole)):
+        for damaged in whole[:at], whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]:
+            with pytest.raises(leanline.ModelError):
+                leanline.load(write("damaged", damaged))
+
+
+def test_a_newer_format_says_to_upgrade():
+    leanline.train(clicks(), output="m", **FIXED)
+    with pytest.raises(leanline.ModelError, match=r"format 2.*Upgrade"):
+        leanline.load(
+            write("m", Path("m").read_bytes().replace(b"model, format 1", b"model, format 2"))
+        )
+
+
+def test_the_file_is_plain_parquet():
+    leanline.train(clicks(), output="m", **FIXED)
+    assert b"site=s1" in pq.read_table("m")["name"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))]
+)
+def test_copies_are_whole_and_independent(duplicate):
+    model = leanline.train(clicks())
+    twin = duplicate(model)
+    assert weights(twin.learn(clicks(seed=1))) != weights(model)
+    assert weights(twin) == weights(model.learn(clicks(seed=1)))
+    assert duplicate(leanline.Model(l1=2)).settings["l1"] == 2
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"method": "rda"},
+        {"label": "y"},
+        {"number": "site"},
+        {"cross": "site,ad"},
+        {"l1": 5},
+        {"loss": "hinge"},
+        {"positive": 0},
+        {"intercept": False},
+    ],
+)
+def test_resuming_refuses_a_contradiction(change):
+    leanline.train(clicks(), output="m", **FIXED)
+    with pytest.raises(leanline.UsageError, match="contradicts the model"):
+        leanline.train(clicks(), resume="m", **change)
+
+
+def test_resuming_takes_what_agrees_and_what_may_change():
+    leanline.train(clicks(), output="m", **FIXED)
+    model = leanline.train(
+        clicks(),
+        resume="m",
+        method="ftrl",
+        loss="logistic",
+        category="site",
+        max_weights=3,
+        **FIXED,
+    )
+    assert (model.rows, model.nonzeros) == (800, 3)
