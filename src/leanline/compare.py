@@ -46,7 +46,7 @@ def compare_methods(
     options: ReadOptions,
     progress: Callable[[int], None],
 ) -> dict[str, Any]:
-    for name in sorted(settings.given & {"l1", "threshold", "passes", "max_weights"}):
+    for name in sorted(settings.given & {"l1", "threshold", "passes", "max_weights", "average"}):
         raise UsageError(f"{flag(name)} has no use with compare, which sweeps the size in one pass")
     names = [settings.method] if "method" in settings.given else METHODS
     methods = [

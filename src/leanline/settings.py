@@ -102,6 +102,8 @@ class Settings:
     """Learn an intercept."""
     baseline: float | None = None
     """A constant added to every margin. Default: 0, unless a self-tuned regression needs one."""
+    average: bool | None = None
+    """Early on, score with a running mean of the weights. Default: in a self-tuned regression."""
 
     passes: int = 1
     """Passes over the data. Metrics come from the first."""
@@ -183,7 +185,7 @@ def split_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, dict[str, Any
     """Python keywords as settings and options for reading. None is the same as leaving one out."""
     settings, reading = ({f.name for f in dataclasses.fields(c)} for c in (Settings, ReadOptions))
     given = {name: value for name, value in keywords.items() if value is not None}
-    for switch in ("intercept", "shuffle", "header"):
+    for switch in ("intercept", "average", "shuffle", "header"):
         if given.pop(f"no_{switch}", False):
             given[switch] = False
     for name in given.keys() - settings - reading:

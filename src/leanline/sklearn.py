@@ -27,7 +27,6 @@ from sklearn.utils import check_random_state, compute_sample_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
-    _check_sample_weight,
     check_array,
     check_consistent_length,
     check_is_fitted,
@@ -65,6 +64,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         every: int | None = None,
         rho: float | None = None,
         baseline: float | None = None,
+        average: bool | None = None,
         fit_intercept: bool = True,
         passes: int = 1,
         shuffle: bool = True,
@@ -248,7 +248,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             raise UsageError(
                 f"the label {y[foreign][0]!r} is not one of the classes {self.classes_!r}"
             )
-        weights = _check_sample_weight(sample_weight, y, np.float64, ensure_non_negative=True)
+        weights = _row_weights(sample_weight, len(y))
         if self.class_weight == "balanced":
             weights = weights * compute_sample_weight("balanced", y)
         elif self.class_weight is not None:
@@ -303,7 +303,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         y, loss = _target(self, y, np.float64), self.loss or "squared"
         if loss not in LOSSES or loss_named(loss).task != "regression":
             raise UsageError(f"the {loss} loss is not for regression")
-        weights = _check_sample_weight(sample_weight, y, np.float64, ensure_non_negative=True)
+        weights = _row_weights(sample_weight, len(y))
         return self._learn(X, y, weights, whole, loss=loss)
 
     def predict(self, X: Any) -> F64:
@@ -323,3 +323,14 @@ def _target(estimator: _Estimator, y: Any, dtype: Any = None) -> np.ndarray:
     return np.asarray(
         column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
     )
+
+
+def _row_weights(sample_weight: Any, rows: int) -> F64:
+    if sample_weight is None or isinstance(sample_weight, numbers.Real):
+        return np.full(rows, 1.0 if sample_weight is None else float(sample_weight))
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise UsageError(f"sample_weight has the shape {weights.shape}, but there are {rows} rows")
+    return np.asarray(weights)

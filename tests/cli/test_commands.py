@@ -96,7 +96,7 @@ def test_inspect(cli, trained):
         "price": "number",
         "note": "text",
     }
-    assert next(iter(found["importance"])) == "site"
+    assert list(found["importance"])[-1] == "ad"
     assert "site=s4" in cli("inspect", "m").out
 
 

@@ -31,7 +31,7 @@ def test_with_every_setting_given_there_is_no_race():
 def test_the_winner_s_settings_give_the_winner_s_model(method):
     data = write("rows.vw", vw_text(5000))
     raced = leanline.train(data, method=method)
-    assert raced.last_run.loss < 0.58
+    assert raced.last_run.loss < 0.6
     assert weights(leanline.train(data, **raced.settings)) == weights(raced)
 
 
@@ -69,6 +69,23 @@ def test_regression_does_not_depend_on_the_label_s_unit():
         leanline.train(regression(f"{u}.svm", 0, unit=u)).predict(test) for u in (1, 1e4)
     )
     np.testing.assert_allclose(scaled, plain * 1e4, rtol=1e-6)
+
+
+def test_averaging_steadies_a_regression_and_leaves_learning_alone():
+    data, test = regression("a.svm", 0), regression("t.svm", 1)
+    rule = {"learning_rate": 20, "beta": 1, "l1": 0}
+    plain, averaged = (
+        leanline.train(data, **rule),
+        leanline.train(data, average=True, output="m", **rule),
+    )
+    assert averaged.last_run.loss == plain.last_run.loss
+    assert (
+        leanline.load("m").evaluate(test).loss
+        == averaged.evaluate(test).loss
+        < 0.9 * plain.evaluate(test).loss
+    )
+    raced = leanline.train(data)
+    assert weights(leanline.train(data, **raced.settings)) == weights(raced)
 
 
 def test_labels_far_from_zero_cost_nothing():

@@ -27,11 +27,12 @@ SCALE_SIZE = VALUES + SAMPLE
 
 MOST_ENTRIES, LONGEST_SUFFIX = 6, 24
 
-import os
+LINE_CLIP = 4.0
+KNOTS_AN_OCTAVE = 2
+SHARE = 0.6
+"""Of a category's value of 1, for each kind of feature: they learn the same thing together."""
+FAR_SHARE = 0.3
 
-LINE_VALUE, LINE_CLIP, NEAR_VALUE, NEAR_STEP, FAR_VALUE, EXACT_VALUE = map(
-    float, os.environ.get("KN", "0.5 4 1 2 1 0.5").split()
-)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _MANTISSA = (1 << 52) - 1
 
@@ -104,25 +105,25 @@ def add_number(
         out.names[at - 1] = ord("=")
         name_end = put_integer(out.names, at, int(x))
         key = hash_bytes(out.names, at, name_end, seed)
-        draft, group = append(out, draft, key, EXACT_VALUE, group, name_end), 0
+        draft, group = append(out, draft, key, SHARE, group, name_end), 0
 
     z = 0.0
     if scale[COUNT] > 0:
         # A column that has not varied yet is measured against a 256th of its size.
         spread = scale[SPREAD] or abs(scale[CENTRE]) / 256 or 1.0
         z = min(max((x - scale[CENTRE]) / spread, -1e12), 1e12)
-    draft = _knot(out, draft, column, 0, 0, LINE_VALUE * min(max(z, -LINE_CLIP), LINE_CLIP), 0)
+    draft = _knot(out, draft, column, 0, 0, SHARE * min(max(z, -LINE_CLIP), LINE_CLIP), 0)
 
     knot, share = _octaves(1 + abs(z))
-    extra = math.floor(share * NEAR_STEP)
-    knot, share = int(knot * NEAR_STEP + extra), share * NEAR_STEP - extra
+    extra = math.floor(share * KNOTS_AN_OCTAVE)
+    knot, share = int(knot * KNOTS_AN_OCTAVE + extra), share * KNOTS_AN_OCTAVE - extra
     side = 1 if z > 0 else -1
     for i in range(2):
-        value = NEAR_VALUE * (share if i else 1 - share)
+        value = SHARE * (share if i else 1 - share)
         draft = _knot(out, draft, column, ord("~"), side * (knot + i), value, group)
 
     knot, share = _octaves(abs(x))
     for i in range(2 if x != 0 else 0):
-        value = FAR_VALUE * (share if i else 1 - share)
+        value = FAR_SHARE * (share if i else 1 - share)
         draft = _knot(out, draft, column, ord("@"), 2 * (knot + i) + (x < 0), value, 0)
     return draft

@@ -176,10 +176,11 @@ def encode_table(
         if not end_row(out, seen, row, draft, fault == 0):
             return row, False
         work.faults[row] = fault
-        if fault and work.halts:
+        teaches = row < len(work.teaches) and work.teaches[row] != 0
+        if teaches and fault and work.halts:
             for later in range(row, len(work.teaches)):
                 work.teaches[later] = False
-        if not fault and len(work.teaches) and work.teaches[row]:
+        if teaches and not fault:
             for index in range(first, last):
                 if plan.steps[index, ROLE] == NUMBER and math.isfinite(work.numbers[index]):
                     knots.observe(work.scales[plan.steps[index, SCALE]], work.numbers[index])

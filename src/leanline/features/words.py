@@ -1,6 +1,7 @@
 """The features of a text: lower-cased words, and for Chinese, Japanese and Korean, which don't put
 spaces between words, characters and pairs of characters."""
 
+import math
 import unicodedata
 
 import numpy as np
@@ -71,11 +72,6 @@ def _put_character(target: U8, to: int, code: int) -> int:
     return to + tail + 1
 
 
-import os
-
-NORM, TFP, TSCALE = map(float, os.environ.get("TX", "0.25 0.5 2").split())
-
-
 @inline
 def add_words(
     out: Rows,
@@ -115,12 +111,11 @@ def add_words(
             at = after
         draft = add(out, seen, draft, hash_bytes(out.names, word, to, seed), 1.0, group, to)
 
+    # Repeats say less and less, and a long text must not outweigh the rest of its row.
     total = 0.0
     for entry in range(first, draft.entries):
-        if out.values[entry] > 1:
-            out.values[entry] = out.values[entry] ** TFP
-        total += out.values[entry] ** 2
-    scale = TSCALE / max(total, 1.0) ** NORM
+        total += out.values[entry]
+    scale = max(total, 1.0) ** (-1 / 3)
     for entry in range(first, draft.entries):
-        out.values[entry] *= scale
+        out.values[entry] = math.sqrt(out.values[entry]) * scale
     return draft

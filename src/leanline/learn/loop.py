@@ -227,7 +227,7 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
             board.label_range[0], board.label_range[1] = last_range
         return furthest
 
-    return kernel(loop, f"{method.name} {loss.name}")
+    return kernel(loop, f"{method.name} {method.fields} {loss.name}")
 
 
 @functools.cache
@@ -248,4 +248,4 @@ def weight_reader(method: Method) -> Callable[[Board, int, int, bool, I64, F64],
                 weight(setting, now, gather(board.state[k], (first + at) * fields, places, 0)),
             )
 
-    return kernel(read, method.name)
+    return kernel(read, f"{method.name} {method.fields}")

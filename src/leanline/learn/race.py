@@ -21,9 +21,7 @@ FIRST_CUT, LENGTH = 1 << 11, 1 << 18
 MEMORY = 1 << 30
 """The most that a race takes, whatever the budget. Beyond it, the next cut comes early."""
 
-import os
-
-NEAR_TIE = float(os.environ.get("TIE", 0.0015))
+NEAR_TIE = 0.0015
 """The share of the loss that each step towards a sparser setting may cost."""
 
 # Multiples of a unit that depends on the data, the likeliest first: it leads until rows are seen.
@@ -32,8 +30,8 @@ _RATES = {
     "sqrt": (4, 8, 2, 16, 1, 32, 1 / 2, 128, 512),
     "constant": (1 / 8, 1 / 4, 1 / 16, 1 / 2, 1 / 32, 1, 1 / 128, 4, 1 / 512),
 }
-_BETAS = eval(os.environ.get("BETAS", "(1, 0.1)"))
-_TOTAL_L1 = eval(os.environ.get("L1S", "(0, 0.3, 1)"))
+_BETAS = (1, 0.1)
+_TOTAL_L1 = (0, 0.3, 1)
 _PER_ROW_L1 = (0, 1e-6, 1e-5, 1e-4)
 _THRESHOLDS = (0, 0.03, 0.3)
 
@@ -68,9 +66,10 @@ def measure(
         centre = float(
             np.clip(labels, ordered[len(labels) // 100], ordered[-1 - len(labels) // 100]).mean()
         )
-        if centred and len(labels) > 1 and abs(centre) > 2 * typical(labels - centre):
-            baseline = rounded(centre if loss.margin_has_unit else math.log(centre), 6)
-        label = typical(labels - centre * (baseline != 0))
+        spread = typical(labels - centre) if len(labels) > 1 else abs(centre) / 4
+        if centred and abs(centre) > 2 * spread:
+            baseline = rounded(centre if loss.margin_has_unit else math.log(abs(centre)), 6)
+        label = spread if baseline else typical(labels)
     return Scale(typical(values), typical(lengths), label, typical(weights), baseline)
 
 

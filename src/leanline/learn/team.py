@@ -8,6 +8,7 @@ import numpy as np
 
 from leanline.jit import F64, F64_2, F64_3, I64, grown, kernel
 from leanline.jit.lanes import WIDTH
+from leanline.learn import averaging
 from leanline.learn.loop import (
     COST,
     FIRST_SLOT,
@@ -40,11 +41,6 @@ def _setting(candidate: Candidate) -> Setting:
     )
 
 
-import os
-
-EMPH = float(os.environ.get("EMPH", 1))
-
-
 @kernel
 def _referee(board: Board, rows: SlotRows, start: int, stop: int, t: int, outcomes: F64_3) -> None:
     """Score the candidates row by row, and put the outcome of whichever led before each row in
@@ -63,7 +59,7 @@ def _referee(board: Board, rows: SlotRows, start: int, stop: int, t: int, outcom
             t += 1
             for k in range(len(board.scores)):
                 if row < board.reached[k]:
-                    board.scores[k] += t**EMPH * rows.weights[row] * outcomes[k, at, COST]
+                    board.scores[k] += t * rows.weights[row] * outcomes[k, at, COST]
         for column in range(outcomes.shape[2]):
             outcomes[0, at, column] = outcomes[leader, at, column]
 
@@ -186,6 +182,22 @@ class Team:
             weights[INTERCEPT - first] = read(INTERCEPT, INTERCEPT + 1, False)
         return weights
 
+    @property
+    def averages(self) -> bool:
+        return self.method.fields[-1] == averaging.FIELD and self.rows < averaging.LENGTH
+
+    def averaged_weights(self, slots: int, candidate: int | None = None) -> F64_2:
+        """The weights, smoothed if the team averages. Zeros stay zeros."""
+        weights = self.weights(slots, candidate)
+        if not self.averages or self.rows <= averaging.FIRST:
+            return weights
+        means = self._field(-1, slots, candidate)
+        return np.where(weights != 0, means + averaging.PULL * (weights - means), 0)
+
+    def note_averages(self, slots: int) -> None:
+        for k in range(len(self)):
+            self._field(-1, slots, k)[:] = self.averaged_weights(slots, k)
+
     def nonzeros(self, slots: int, candidate: int | None = None) -> int:
         """Without the intercept."""
         step = max(1, (1 << 16) // self.board.outputs)
@@ -196,5 +208,11 @@ class Team:
 
     def root_n(self, slots: int, candidate: int | None = None) -> F64_2:
         """How much gradient each weight has met. A scoring model keeps no such record."""
-        state = self.state(slots)[self.leader if candidate is None else candidate]
-        return state[:, 1 :: len(self.method.fields)]
+        return self._field(1, slots, candidate)
+
+    def _field(self, at: int, slots: int, candidate: int | None) -> F64_2:
+        state, fields = (
+            self.state(slots)[self.leader if candidate is None else candidate],
+            len(self.method.fields),
+        )
+        return state[:, at % fields :: fields]

@@ -14,13 +14,13 @@ from leanline.features.labels import Target, canonical
 from leanline.features.rows import TOO_MANY_FEATURES, Rows
 from leanline.features.schema import Schema
 from leanline.jit import F64, F64_2, F64_3
-from leanline.learn import metrics, race
+from leanline.learn import averaging, metrics, race
 from leanline.learn.losses import loss_named
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods import method_named
 from leanline.learn.metrics import Metrics
 from leanline.learn.team import Team
-from leanline.model.learner import DivergedError, Learner
+from leanline.model.learner import HISTORY_POINTS, DivergedError, Learner, next_point
 from leanline.read.ledger import Ledger
 from leanline.read.options import ReadOptions, Request, fold
 from leanline.settings import ADJUSTABLE, ROLES, RULE, Settings, flag
@@ -56,7 +56,7 @@ class Core:
         self.history: list[Point] = []
         self.lock = threading.RLock()
         self.is_trimmed = False
-        """Whether `max_weights` applies: from the end of a run or a save, until the next row."""
+        """Whether `max_weights` and `average` apply: from the end of a run or a save, until the next row."""
         self._learner: Learner | None = None
         self._trimmed: Learner | None = None
 
@@ -142,9 +142,11 @@ class Core:
         scale = self.measure(sample, most) if tuned else race.Scale(1, 1, 1, 1, 0)
         candidates, handicaps = race.starting_field(self.method, self.loss, self.rule, scale)
         baseline = scale.baseline if self.settings.baseline is None else self.settings.baseline
-        self.install(
-            self.new_learner([self.new_team(self.method, candidates, handicaps, baseline)])
-        )
+        average = self.settings.average
+        if average is None:
+            average = "learning_rate" in tuned and self.loss.task == "regression"
+        method = averaging.with_mean(self.method) if average else self.method
+        self.install(self.new_learner([self.new_team(method, candidates, handicaps, baseline)]))
 
     def adjust(self, new: Settings) -> None:
         """Take the settings given for a resumed run, unless one contradicts the model."""
@@ -206,6 +208,7 @@ class Core:
                 **team.candidates[team.leader],
                 "loss": self.target.loss,
                 "baseline": team.board.baseline,
+                "average": averaging.FIELD in team.method.fields,
             }
         return settings
 
@@ -252,7 +255,7 @@ class Core:
         self.is_trimmed, self._trimmed = False, None
 
     def note_milestone(self) -> None:
-        if self.rows == self.learner.milestone:
+        if self.rows == self.learner.milestone == next_point(self.rows - 1, HISTORY_POINTS):
             self.history.append(self.point())
 
     def point(self) -> Point:
@@ -267,7 +270,8 @@ class Core:
         )
 
     def scorer(self) -> Learner:
-        if not self.is_trimmed or self.settings.max_weights is None or self.learner.is_frozen:
+        plain = self.settings.max_weights is None and not self.learner.team.averages
+        if plain or not self.is_trimmed or self.learner.is_frozen:
             return self.learner
         self._trimmed = self._trimmed or self.learner.frozen(self.settings.max_weights, ranked=True)
         return self._trimmed

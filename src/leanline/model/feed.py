@@ -31,7 +31,7 @@ log = logging.getLogger("leanline")
 LONGEST_WAIT = 0.4
 """Seconds that a slow pipe may take over the opening rows."""
 
-GROUPED = "the input is grouped by label, which would ruin an online model"
+GROUPED = "the input is grouped by label"
 
 
 class Lesson(NamedTuple):
@@ -173,8 +173,8 @@ class Feed:
     def _refuse_grouped_stream(self) -> None:
         if self._runs.grouped and not self._rereadable:
             raise DataError(
-                f"{GROUPED}, and a stream can't be read again to shuffle it. Pass --shuffle to hold "
-                "it in memory, or --no-shuffle if its order is meant"
+                f"{GROUPED}, which would ruin an online model, and a stream can't be read again "
+                "to shuffle it. Pass --shuffle to hold it in memory, or --no-shuffle to keep its order"
             )
 
     def _hold_all(self, raws: list[RawLabels]) -> None:

@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from leanline.errors import ModelError
+from leanline.learn import averaging
 from leanline.learn.loop import FIRST_SLOT
 from leanline.learn.methods import frozen
 from leanline.learn.metrics import Metrics
@@ -205,6 +206,7 @@ def read(file: Any, name: str) -> Core:
         return core
 
     method = frozen.METHOD if stored["scoring_only"] else core.method
+    method = averaging.with_mean(method) if averaging.FIELD in stored["fields"] else method
     team = core.new_team(method, stored["candidates"], stored["handicaps"], stored["baseline"])
     for standing in _STANDINGS:
         getattr(team.board, standing)[:] = stored[standing]

@@ -26,11 +26,14 @@ JUDGED = 20_000
 """The weights from which the importance of columns is summed."""
 
 
-def ranked_weights(core: Core, max_weights: int | None) -> tuple[pa.Table, F64]:
+def ranked_weights(
+    core: Core, max_weights: int | None, averaged: bool = True
+) -> tuple[pa.Table, F64]:
     """The intercept, then the non-zero weights with most evidence first; and their evidence."""
     with core.lock:
         learner, board = core.learner, core.learner.team.board
-        weights = learner.team.weights(len(learner.vocabulary))
+        read = learner.team.averaged_weights if averaged else learner.team.weights
+        weights = read(len(learner.vocabulary))
         evidence = learner.evidence(weights).ravel()
         weights[INTERCEPT] += board.baseline
         first = FIRST_SLOT * board.outputs
@@ -85,7 +88,9 @@ def tuned_flags(core: Core) -> str:
     names = [name for name in RULE if name in tuned] + ["baseline"] * bool(
         tuned and settings["baseline"]
     )
-    return as_flags({name: settings[name] for name in names})
+    return as_flags({name: settings[name] for name in names}) + " --average" * bool(
+        tuned and settings["average"]
+    )
 
 
 def overview(core: Core) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from leanline.features.rows import Rows
 from leanline.jit import F64, F64_2, F64_3, scratch
-from leanline.learn import race
+from leanline.learn import averaging, race
 from leanline.learn.loop import FIRST_SLOT, SlotRows, Workspace
 from leanline.learn.methods import frozen
 from leanline.learn.team import Team
@@ -24,6 +24,9 @@ KEPT_SHARE = 0.75
 EVICTION_BYTES = 12
 """What choosing them takes for each slot."""
 
+HISTORY_POINTS = 2
+"""In each doubling of the rows."""
+
 MOST_SLOTS = 1 << 30
 STEP_WORK, STEP_FLOATS = 1 << 23, 1 << 21
 """Limits on one call of the loop, so that signals are seen soon and outcomes stay small."""
@@ -36,9 +39,9 @@ class DivergedError(Exception):
         self.row = row
 
 
-def next_milestone(rows: int) -> int:
-    """16, 24, 32, 48, 64, ...: where a race may be cut, and history is recorded."""
-    step = max(8, 1 << max(rows.bit_length() - 2, 0))
+def next_point(rows: int, per_doubling: int) -> int:
+    """For 2 a doubling: 16, 24, 32, 48, 64, ..."""
+    step = (1 << max(rows.bit_length() - 1, 4)) // per_doubling
     return max(16, rows - rows % step + step)
 
 
@@ -48,7 +51,7 @@ class Learner:
     ) -> None:
         self.teams, self.vocabulary = list(teams), vocabulary
         self.evicted, self._full = 0, False
-        self.milestone = next_milestone(self.team.rows)
+        self._set_milestone()
         self.policy = Policy(0, 0, 1, np.zeros(0, np.uint8), np.zeros(1, np.int64))
         self.limit(memory, min_count)
 
@@ -67,6 +70,11 @@ class Learner:
     @property
     def features(self) -> int:
         return len(self.vocabulary) - FIRST_SLOT
+
+    def _set_milestone(self) -> None:
+        """The next row count at which to stop: for history, a cut in the race, or an average."""
+        points = averaging.POINTS_A_DOUBLING if self.team.averages else HISTORY_POINTS
+        self.milestone = next_point(self.team.rows, points)
 
     def limit(self, memory: int, min_count: int) -> None:
         self._memory, sketch = memory, self.policy.sketch
@@ -153,7 +161,9 @@ class Learner:
     def tidy(self) -> None:
         team = self.team
         if team.rows == self.milestone:
-            self.milestone = next_milestone(team.rows)
+            if team.averages:
+                team.note_averages(len(self.vocabulary))
+            self._set_milestone()
             if self.racing and race.is_cut(team.rows):
                 self.narrow(race.survivors(team))
         if self._full:
@@ -170,7 +180,7 @@ class Learner:
 
     def catch_up(self) -> None:
         """After rows and features were merged in from elsewhere."""
-        self.milestone = next_milestone(self.team.rows)
+        self._set_milestone()
         while self._spent() > self.policy.budget:
             self._evict()
 
@@ -229,7 +239,7 @@ class Learner:
 
     def scoring_weights(self, max_weights: int | None) -> F64_2:
         """By slot and output, with all but the `max_weights` that have most evidence set to 0."""
-        weights = self.team.weights(len(self.vocabulary))
+        weights = self.team.averaged_weights(len(self.vocabulary))
         if max_weights is not None and max_weights < np.count_nonzero(weights[FIRST_SLOT:]):
             evidence = self.evidence(weights)[FIRST_SLOT:]
             weights[FIRST_SLOT:] *= largest(evidence.ravel(), max_weights).reshape(evidence.shape)

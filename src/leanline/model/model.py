@@ -232,7 +232,7 @@ class Model:
         """`feature`, `weight` and, under softmax, `class`: the intercept, then the non-zero weights
         with most evidence first."""
         limit = self.core.settings.max_weights if self.core.is_trimmed else None
-        return insight.ranked_weights(self.core, limit)[0]
+        return insight.ranked_weights(self.core, limit, self.core.is_trimmed)[0]
 
     def inspect(self, top: int = 20) -> Scores:
         return Scores(**insight.describe(self.core, top))

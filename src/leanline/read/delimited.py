@@ -99,7 +99,7 @@ class DelimitedTable(Table):
             table = _parse(self._records.text, dialect)
             widths = self._records.widths
             bad = np.flatnonzero(widths != dialect.width).tolist()
-            self.faults = {row: _describe(widths[row], dialect.width) for row in bad}
+            self.faults = {row: _describe(int(widths[row]), dialect.width) for row in bad}
         self.size = table.num_rows
         cells = column_cells([c for column in table.columns for c in column.chunks], self.size)
         self._grid = Grid(cells, [Shape(layout.names, layout.forms)])

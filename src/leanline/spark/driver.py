@@ -57,10 +57,10 @@ def train(
     layout = Layout(df)
     if not layout.rows:
         raise DataError("the data frame has no rows to learn from")
-    if not core.is_started:
+    is_new = not core.is_started
+    if is_new:
         _settle(core, layout, options)
-    elif core.learner.racing:
-        core.learner.narrow([core.learner.team.leader])
+    merge.begin(core, keep_state=not is_new)
 
     skipped = 0
     for _ in range(core.settings.passes):
@@ -82,6 +82,8 @@ def _check(core: Core, rounds: int) -> None:
         raise UsageError(
             "l1_growth='linear' counts rows, which shards don't share. On Spark, use 'fixed'"
         )
+    if core.settings.average:
+        raise UsageError("average has no use on Spark, where every merge is one")
     if core.settings.shuffle:
         raise UsageError("shuffle has no use on Spark. Shuffle the data frame, and cache it")
     if not isinstance(rounds, int) or rounds < 1:
@@ -89,8 +91,7 @@ def _check(core: Core, rounds: int) -> None:
 
 
 def _settle(core: Core, layout: Layout, options: ReadOptions) -> None:
-    """Take roles, classes, number scales and the race's winner from a sample, then forget its rows,
-    so that each row of the data is learned once."""
+    """Take roles, classes, number scales and the race's winner from a sample."""
     tuned = race.open_settings(core.method, core.rule)
     sample = layout.sample(
         max(SAMPLE_ROWS, min(race.LENGTH * bool(tuned), SAMPLE_CELLS // layout.width))
@@ -111,10 +112,6 @@ def _settle(core: Core, layout: Layout, options: ReadOptions) -> None:
         log.warning(
             "left out the columns that are empty throughout the sample: %s", ", ".join(empty)
         )
-    team = core.learner.team
-    winner = core.new_team(core.method, [team.candidates[team.leader]], [1.0], team.board.baseline)
-    core.install(core.new_learner([winner]))
-    core.history = []
 
 
 def _round(core: Core, rows: DataFrame, shares: dict[int, float], options: ReadOptions) -> int:

@@ -47,6 +47,24 @@ def _store(sums: F64_2) -> F64_2:
     return sums
 
 
+def begin(core: Core, keep_state: bool) -> None:
+    """Leave the race's leader alone in the model, with plain FTRL state. Without `keep_state`, the
+    rows that it raced on are forgotten, so that each row of the data is learned once."""
+    old, slots = core.learner, len(core.learner.vocabulary)
+    board, leader = old.team.board, old.team.leader
+    team = core.new_team(core.method, [old.team.candidates[leader]], [1.0], board.baseline)
+    if not keep_state:
+        core.install(core.new_learner([team]))
+        core.history = []
+        return
+    team.reserve(0, slots, slots)
+    fields = old.team.state(slots)[leader].reshape(slots, board.outputs, -1)
+    team.state(slots)[0] = fields[..., : len(core.method.fields)].reshape(slots, -1)
+    team.board.rows[:], team.board.label_range[:] = board.rows, board.label_range
+    old.teams = [team]
+    old.limit(core.settings.memory_bytes, core.settings.min_count)
+
+
 def learn_shard(
     core: Core, source: Source, share: float, options: ReadOptions
 ) -> tuple[pa.RecordBatch, Tally]:
