@@ -19,7 +19,7 @@ from leanline.learn import race
 from leanline.learn.methods import METHODS, method_named
 from leanline.learn.methods.rule import Method
 from leanline.learn.metrics import Metrics
-from leanline.learn.team import Candidate, Team
+from leanline.learn.team import Candidate
 from leanline.model.core import Core
 from leanline.model.feed import Feed
 from leanline.model.skipped import Skipped, usable_rows

@@ -22,13 +22,13 @@ def _words(*texts: bytes) -> tuple[Word, ...]:
 _ALWAYS_MISSING = _words(b"nan", b"null")
 _MISSING_NUMBER = _words(b"na", b"n/a", b"nan", b"null", b"none", b"#n/a", b"<na>", b"\\n", b"nat")
 _TRUTH = _words(b"true", b"false")
+_TRUE, _FALS, _NULL, _NAN = map(int, _words(b"TRUE", b"FALS", b"NULL", b"NAN"))
 _INFINITY = _words(b"inf", b"-inf", b"+inf", b"infinity")
 
 
 @inline
 def span(cells: Cells, cell: int) -> tuple[int, int]:
-    at = np.uint64(cell)
-    return trimmed(cells.data, cells.offsets[at], cells.offsets[at + np.uint64(1)])
+    return trimmed(cells.data, cells.offsets[cell], cells.offsets[cell + 1] - cells.gap)
 
 
 @outline
@@ -61,9 +61,16 @@ def is_missing(data: U8, start: int, end: int) -> bool:
 
 @inline
 def is_truth_value(data: U8, start: int, end: int) -> bool:
-    word = load_word(data, start) & np.uint64(0xDFDFDFDF)
-    likely = word in (np.uint64(0x45555254), np.uint64(0x534C4146))  # TRUE, FALS
-    return likely and _is_one_of(data, start, end, _TRUTH)
+    return 4 <= end - start <= 5 and _is_one_of(data, start, end, _TRUTH)
+
+
+@inline
+def may_need_care(data: U8, start: int, end: int) -> bool:
+    """False if nothing here or in `trimmed` would change a cell that is not empty. Has no branch."""
+    head, last = np.int64(load_word(data, start)) & 0xDFDFDFDF, np.int64(data[end - 1])
+    word = (head == _TRUE) | (head == _FALS) | (head == _NULL) | (head & 0xFFFFFF == _NAN)
+    spaced = (np.uint8(data[start] - SPACE - 1) > 0xC0 - SPACE) | (last <= SPACE) | (last == 0xA0)
+    return bool(word | spaced | (last == ZERO) & (data[max(end - 2, 0)] == DOT))
 
 
 @outline

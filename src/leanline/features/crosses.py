@@ -6,21 +6,21 @@ become words only when someone asks.
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from leanline.features.keys import cross_key, seed_and_group
+from leanline.features.keys import cross_key, distinct, seed_and_group
 from leanline.features.rows import MOST_FEATURES, Rows, empty_rows, put
-from leanline.jit import I64, I64_2, U32, inline, kernel
+from leanline.jit import I64, I64_2, U32, inline, kernel, outline
 from leanline.jit.memory import store_word
 
 CROSS_MARK = 0xFF
 """No UTF-8 text holds this byte."""
 
 WILDCARD = "*"
-PIECE_ENTRIES = 1 << 17
+PIECE_ENTRIES = 1 << 18
 
 _NONE, _BY_PLACE = -1, 3
 _LONGEST_NAME = 25
@@ -80,17 +80,17 @@ def _sort_members(rows: Rows, row: int, groups: U32, members: _Members) -> None:
 
 
 @kernel
-def _count(rows: Rows, start: int, plan: Terms, members: _Members, sizes: I64) -> None:
+def _count(rows: Rows, plan: Terms, members: _Members, sizes: I64) -> None:
     """An upper bound on each row's entries, crosses included."""
     starts = members.starts
-    for row in range(start, start + len(sizes)):
+    for row in range(len(sizes)):
         _sort_members(rows, row, plan.groups, members)
         size = float(rows.indptr[row + 1] - rows.indptr[row])
         for t in range(len(plan.terms)):
             a, b, c = plan.terms[t, 0], plan.terms[t, 1], plan.terms[t, 2]
             pairs = float(starts[a + 1] - starts[a]) * (starts[b + 1] - starts[b])
             size += pairs if c == _NONE else pairs * (starts[c + 1] - starts[c])
-        sizes[row - start] = min(size, 1e12)
+        sizes[row] = min(size, 1e12)
 
 
 @inline
@@ -98,21 +98,22 @@ def _append_cross(
     rows: Rows, out: Rows, to: int, name: int, i: int, j: int, k: int, by_place: bool
 ) -> int:
     """Write the cross of entries i, j and perhaps k as entry `to`. Returns where its name ends."""
-    first, second = np.uint64(i), np.uint64(j)
-    key, value = rows.keys[first] + rows.keys[second], rows.values[first] * rows.values[second]
+    key, value = rows.keys[i] + rows.keys[j], rows.values[i] * rows.values[j]
     if k != _NONE:
         key, value = key + rows.keys[k], value * rows.values[k]
-        if by_place:
-            i, j, k = min(i, j, k), i + j + k - min(i, j, k) - max(i, j, k), max(i, j, k)
-        store_word(out.names, name + 17, rows.keys[k])
-    elif by_place:
+    out.keys[to], out.values[to] = cross_key(key), value
+    if not len(out.name_ends):
+        return 0
+    if by_place:
         i, j = min(i, j), max(i, j)
-    out.names[np.uint64(name)] = CROSS_MARK
-    store_word(out.names, name + 1, rows.keys[np.uint64(i)])
-    store_word(out.names, name + 9, rows.keys[np.uint64(j)])
-    name += 17 if k == _NONE else _LONGEST_NAME
-    at = np.uint64(to)
-    out.keys[at], out.values[at], out.name_ends[at + np.uint64(1)] = cross_key(key), value, name
+        if k != _NONE:
+            i, j, k = min(i, k), max(i, min(j, k)), max(j, k)
+    out.names[name] = CROSS_MARK
+    store_word(out.names, name + 1, rows.keys[i])
+    store_word(out.names, name + 9, rows.keys[j])
+    if k != _NONE:
+        store_word(out.names, name + 17, rows.keys[k])
+    out.name_ends[to + 1] = name = name + (17 if k == _NONE else _LONGEST_NAME)
     return name
 
 
@@ -121,31 +122,49 @@ def _expand(rows: Rows, start: int, plan: Terms, members: _Members, out: Rows) -
     starts, entries, to, name = members.starts, members.entries, 0, 0
     for row in range(start, start + len(out.indptr) - 1):
         for at in range(rows.indptr[row], rows.indptr[row + 1]):
-            name = put(out.names, name, rows.names, rows.name_ends[at], rows.name_ends[at + 1])
-            out.keys[to], out.values[to], out.name_ends[to + 1] = (
-                rows.keys[at],
-                rows.values[at],
-                name,
-            )
+            out.keys[to], out.values[to] = rows.keys[at], rows.values[at]
             to += 1
+            if len(out.name_ends):
+                name = put(out.names, name, rows.names, rows.name_ends[at], rows.name_ends[at + 1])
+                out.name_ends[to] = name
         _sort_members(rows, row, plan.groups, members)
         for t in range(len(plan.terms)):
-            a, b, c = np.uint64(plan.terms[t, 0]), np.uint64(plan.terms[t, 1]), plan.terms[t, 2]
-            by_place, one = plan.terms[t, _BY_PLACE] != 0, np.uint64(1)
-            # Within one group, each set of entries is taken once.
-            for i in range(starts[a], starts[a + one]):
-                for j in range(i if b == a else starts[b], starts[b + one]):
-                    first, second = entries[np.uint64(i)], entries[np.uint64(j)]
-                    if c == _NONE:
-                        name = _append_cross(rows, out, to, name, first, second, _NONE, by_place)
-                        to += 1
-                        continue
-                    for k in range(j if c == b else i if c == a else starts[c], starts[c + 1]):
-                        name = _append_cross(
-                            rows, out, to, name, first, second, entries[k], by_place
-                        )
-                        to += 1
+            a, b, c = plan.terms[t, 0], plan.terms[t, 1], plan.terms[t, 2]
+            by_place, i, j = plan.terms[t, _BY_PLACE] != 0, starts[a], starts[b]
+            if c == _NONE and starts[a + 1] == i + 1 and starts[b + 1] == j + 1:  # one value each
+                name = _append_cross(rows, out, to, name, entries[i], entries[j], _NONE, by_place)
+                to += 1
+            else:
+                to, name = _expand_term(rows, members, a, b, c, by_place, out, to, name)
         out.indptr[row - start + 1] = to
+
+
+@outline
+def _expand_term(
+    rows: Rows,
+    members: _Members,
+    a: int,
+    b: int,
+    c: int,
+    by_place: bool,
+    out: Rows,
+    to: int,
+    name: int,
+) -> tuple[int, int]:
+    """Within one group, each set of entries is taken once."""
+    starts, entries = members.starts, members.entries
+    for i in range(starts[a], starts[a + 1]):
+        for j in range(i if b == a else starts[b], starts[b + 1]):
+            first, last = (
+                (0, 1)
+                if c == _NONE
+                else (j if c == b else i if c == a else starts[c], starts[c + 1])
+            )
+            for k in range(first, last):
+                third = _NONE if c == _NONE else entries[k]
+                name = _append_cross(rows, out, to, name, entries[i], entries[j], third, by_place)
+                to += 1
+    return to, name
 
 
 class TooManyFeaturesError(Exception):
@@ -153,25 +172,36 @@ class TooManyFeaturesError(Exception):
         self.row = row
 
 
+def groups_in(rows: Rows) -> tuple[int, ...]:
+    groups = rows.groups[: rows.indptr[-1]]
+    return tuple(sorted(groups[distinct(groups.astype(np.uint64), groups == 0)[1]].tolist()))
+
+
 def crossed(
-    rows: Rows, stop: int, crosses: Sequence[tuple[str, ...]]
-) -> Iterator[tuple[int, Rows]]:
-    """The first `stop` rows with their crosses, in pieces of bounded size: (first row, piece)."""
-    groups = np.unique(rows.groups[: rows.indptr[stop]])
-    plan = _terms(tuple(crosses), tuple(groups[groups > 0].tolist()))
+    rows: Rows, stop: int, crosses: Sequence[tuple[str, ...]], named: bool
+) -> Iterator[Callable[[], tuple[int, Rows]]]:
+    """The first `stop` rows with their crosses, as jobs that each give (first row, piece)."""
+    groups = groups_in(rows)
+    plan = _terms(tuple(crosses), groups)
     longest = int(np.diff(rows.indptr[: stop + 1]).max(initial=0))
-    members = _Members(np.empty(len(groups) + 3, np.int64), *np.empty((2, longest), np.int64))
     sizes = np.empty(stop, np.int64)
-    _count(rows, 0, plan, members, sizes)
+
+    def members() -> _Members:
+        return _Members(np.empty(len(groups) + 3, np.int64), *np.empty((2, longest), np.int64))
+
+    def expand(start: int, end: int) -> tuple[int, Rows]:
+        entries = int(sizes[start:end].sum())
+        plain_names = rows.name_ends[rows.indptr[end]] - rows.name_ends[rows.indptr[start]]
+        piece = empty_rows(end - start, entries, _LONGEST_NAME * entries + plain_names)
+        piece = piece if named else piece._replace(name_ends=piece.name_ends[:0])
+        _expand(rows, start, plan, members(), piece)
+        return start, piece
+
+    _count(rows, plan, members(), sizes)
     ends, start = np.cumsum(sizes), 0
     while start < stop:
         if sizes[start] > MOST_FEATURES:
             raise TooManyFeaturesError(start)
-        before = ends[start] - sizes[start]
-        end = max(start + 1, int(np.searchsorted(ends, before + PIECE_ENTRIES)))
-        entries = int(ends[end - 1] - before)
-        plain_names = rows.name_ends[rows.indptr[end]] - rows.name_ends[rows.indptr[start]]
-        piece = empty_rows(end - start, entries, _LONGEST_NAME * entries + plain_names)
-        _expand(rows, start, plan, members, piece)
-        yield start, piece
+        end = max(start + 1, int(np.searchsorted(ends, ends[start] - sizes[start] + PIECE_ENTRIES)))
+        yield functools.partial(expand, start, end)
         start = end

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from leanline.errors import DataError, UsageError
-from leanline.features.crosses import WILDCARD
+from leanline.features.crosses import WILDCARD, groups_in
 from leanline.features.examples import Examples, RawLabels
 from leanline.features.from_sparse import code_labels, encode_sparse, sparse_labels
 from leanline.features.from_table import BoundTable
 from leanline.features.keys import seed_and_group
+from leanline.features.rows import Detail
 from leanline.features.schema import Schema
 from leanline.read.batches import Batch, Table
 from leanline.read.dicts import DictTable
@@ -35,7 +36,7 @@ def read_labels(batch: Batch, schema: Schema) -> RawLabels:
     if _is_table(batch, schema):
         assert isinstance(batch, Table)
         return BoundTable(batch, schema, labelled=True, growing=False).raw_labels()
-    return sparse_labels(encode_sparse(batch, schema.label))
+    return sparse_labels(encode_sparse(batch, schema.label, Detail.KEYS))
 
 
 def count_labels(raws: Sequence[RawLabels], most: int) -> collections.Counter[str]:
@@ -48,13 +49,11 @@ def count_labels(raws: Sequence[RawLabels], most: int) -> collections.Counter[st
     return +counts
 
 
-def settle_columns(
-    schema: Schema, batches: Sequence[Batch], crosses: Sequence[tuple[str, ...]]
-) -> None:
+def settle_columns(schema: Schema, batches: Sequence[Batch]) -> None:
     """Fix the kind of input, and the roles of the columns that the first rows show."""
     tables = [b for b in batches if _is_table(b, schema) and isinstance(b, Table)]
     if not tables:
-        _check_sparse_options(schema, batches, crosses)
+        _check_sparse_options(schema, batches)
         schema.kind = "sparse"
         return
     samples, room = [], SAMPLE_ROWS
@@ -69,9 +68,7 @@ def settle_columns(
         shown = dict.fromkeys(
             n for grid, _ in samples for shape in grid.shapes for n in shape.names
         )
-        schema.check_options(
-            list(dict.fromkeys([*tables[0].source.all_names, *(names or shown)])), crosses
-        )
+        schema.check_options(list(dict.fromkeys([*tables[0].source.all_names, *(names or shown)])))
     columns = schema.newcomers(samples)
     with schema.lock:
         schema.kind, schema.header = "table", names or ()
@@ -79,24 +76,23 @@ def settle_columns(
             schema.add(column)
 
 
-def _check_sparse_options(
-    schema: Schema, batches: Sequence[Batch], crosses: Sequence[tuple[str, ...]]
-) -> None:
+def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
     unused = [role for role, patterns in schema.patterns.items() if patterns]
     for option in unused + ["weight"] * bool(schema.weight) + ["label"] * (schema.label != "label"):
         raise UsageError(f"--{option} names a column, but {batches[0].source.name} has none")
-    if named := {name for cross in crosses for name in cross} - {WILDCARD}:
-        encoded = (encode_sparse(batch, schema.label).rows for batch in batches)
-        groups = {g for rows in encoded for g in np.unique(rows.groups[: rows.indptr[-1]]).tolist()}
+    if named := {name for cross in schema.crosses for name in cross} - {WILDCARD}:
+        encoded = (encode_sparse(batch, schema.label, Detail.ALL).rows for batch in batches)
+        groups = {g for rows in encoded for g in groups_in(rows)}
         for name in sorted(name for name in named if seed_and_group(name)[1] not in groups):
             raise UsageError(f"--cross names {name!r}, but the first rows have no such namespace")
 
 
-def encode(batch: Batch, schema: Schema, labelled: bool, growing: bool = False) -> Examples:
-    """Changes nothing, so any thread may call it. With `growing`, the result has no version if
-    the batch has something to teach the schema."""
+def encode(batch: Batch, schema: Schema, labelled: bool, detail: Detail = Detail.KEYS) -> Examples:
+    """Changes nothing, so any thread may call it. If names are asked for, the batch is to be
+    learned, and the result has no version if the batch has something to teach the schema."""
+    growing, detail = detail > Detail.KEYS, Detail.ALL if schema.crosses else detail
     if not _is_table(batch, schema):
-        examples = encode_sparse(batch, schema.label)
+        examples = encode_sparse(batch, schema.label, detail)
         examples.version = schema.version
         if labelled:
             assert schema.target is not None
@@ -107,7 +103,7 @@ def encode(batch: Batch, schema: Schema, labelled: bool, growing: bool = False) 
     assert isinstance(batch, Table)
     bound = BoundTable(batch, schema, labelled, growing)
     bound.require_columns()
-    examples = bound.encode()
+    examples = bound.encode(detail)
     if (
         growing
         and any(b.unknown for b in bound.bindings)
@@ -120,7 +116,7 @@ def encode(batch: Batch, schema: Schema, labelled: bool, growing: bool = False) 
 def encode_in_turn(batch: Batch, schema: Schema, halts: bool) -> Examples:
     """Encode the next batch to be learned: new columns get roles, and scales take their samples."""
     if not _is_table(batch, schema):
-        return encode(batch, schema, labelled=True)
+        return encode(batch, schema, labelled=True, detail=Detail.NAMES)
     assert isinstance(batch, Table)
     with schema.lock:
         bound = BoundTable(batch, schema, labelled=True, growing=True)
@@ -129,6 +125,8 @@ def encode_in_turn(batch: Batch, schema: Schema, halts: bool) -> Examples:
             for column in columns:
                 schema.add(column)
             bound = BoundTable(batch, schema, labelled=True, growing=True)
-        examples = bound.encode(teach=True, halts=halts)
+        examples = bound.encode(
+            Detail.ALL if schema.crosses else Detail.NAMES, teach=True, halts=halts
+        )
         schema.version += examples.version is None
         return examples

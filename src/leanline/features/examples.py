@@ -2,21 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leanline.errors import DataError
-from leanline.features.keys import fold
+from leanline.features.keys import distinct
 from leanline.features.labels import BadLabelError, Target, canonical
 from leanline.features.rows import LARGEST_VALUE, Rows
-from leanline.jit import F64, I32, I64, U64, kernel
+from leanline.jit import F64, I32, I64, U64
 from leanline.read.batches import Batch
 
 HEAVIEST = 1e30
-NO_LABEL = -1
-
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass
@@ -32,6 +29,9 @@ class Examples:
     tags: Callable[[], list[str] | None] = lambda: None
     version: int | None = None
     """The schema's version, if encoding the batch in its turn would give the same at that version."""
+
+    found: Any = None
+    """The vocabulary's answer for these keys, if a reading thread has already asked."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -58,32 +58,16 @@ class Examples:
 
 
 class RawLabels(NamedTuple):
-    """A batch's labels as they were written: row r has `names[codes[r]]`, or NO_LABEL."""
+    """A batch's labels as they were written: row r has `names[codes[r]]`, or none if that is negative."""
 
     names: list[str]
     codes: I32
 
 
-@kernel
-def _factorize(ids: U64, codes: I32, table: I32, firsts: I64) -> int:
-    count, mask = 0, np.uint64(len(table) - 1)
-    for row in range(len(ids)):
-        if codes[row] != NO_LABEL:
-            at = fold(ids[row], _ODD) & mask
-            while table[at] and ids[firsts[table[at] - 1]] != ids[row]:
-                at = (at + np.uint64(1)) & mask
-            if not table[at]:
-                firsts[count], table[at] = row, count + 1
-                count += 1
-            codes[row] = table[at] - 1
-    return count
-
-
 def raw_labels(ids: U64, unlabelled: np.ndarray, text: Callable[[int], str]) -> RawLabels:
     """`ids` are equal where the labels are. Only the first row with each is turned into text."""
-    codes, firsts = -unlabelled.astype(np.int32), np.empty(len(ids), np.int64)
-    count = _factorize(ids, codes, np.zeros(2 << len(ids).bit_length(), np.int32), firsts)
-    return RawLabels([text(row) for row in firsts[:count].tolist()], codes)
+    codes, firsts = distinct(ids, unlabelled)
+    return RawLabels([text(row) for row in firsts.tolist()], codes)
 
 
 def set_classes(examples: Examples, raw: RawLabels, target: Target) -> None:

@@ -11,7 +11,7 @@ from leanline.errors import quoted
 from leanline.features.examples import Examples, RawLabels, raw_labels, set_classes, set_numbers
 from leanline.features.labels import Target
 from leanline.features.matrix import encode_matrix
-from leanline.features.rows import LARGEST_VALUE, TOO_MANY_FEATURES, RowWriter
+from leanline.features.rows import LARGEST_VALUE, TOO_MANY_FEATURES, Detail, RowWriter
 from leanline.features.sparse import EXPLANATIONS, Fault, Heads, Text, find_stops
 from leanline.features.svmlight import HASH, parse_svmlight
 from leanline.features.vw import BAR, parse_vw
@@ -24,16 +24,16 @@ from leanline.read.lines import Lines, MatrixRows
 _SEPARATORS = re.compile(r"[\0- |:]")
 
 
-def encode_sparse(batch: Batch, label: str) -> Examples:
+def encode_sparse(batch: Batch, label: str, detail: Detail) -> Examples:
     """With the labels as the numbers that were written."""
     if isinstance(batch, Lines):
-        return _parse(batch, batch.data, batch.length, batch.lines, batch.dialect == "vw")
+        return _parse(batch, batch.data, batch.length, batch.lines, batch.dialect == "vw", detail)
     if isinstance(batch, MatrixRows):
-        return _from_matrix(batch)
+        return _from_matrix(batch, detail)
     assert isinstance(batch, DictTable)
     text = "".join(_vw_line(row, label) for row in batch.rows).encode(errors="replace")
     examples = _parse(
-        batch, padded(text + b"\r\0"), len(text), np.empty(batch.size + 1, np.int32), True
+        batch, padded(text + b"\r\0"), len(text), np.empty(batch.size + 1, np.int32), True, detail
     )
     examples.weights *= 1 if batch.source.weight is None else batch.source.weight
     examples.reject(np.array(list(batch.faults), np.int64), batch.faults.__getitem__)
@@ -58,14 +58,14 @@ def _as_text(numbers: Any) -> Callable[[int], str]:
     return lambda row: cell_text(float(numbers[row]))
 
 
-def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool) -> Examples:
+def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool, detail: Detail) -> Examples:
     stops = scratch(size + PADDING, np.uint32)
     count = find_stops(data, size, BAR if is_vw else HASH, stops)
     most = len(lines)
     heads = Heads(
         np.empty((3, most)), lines, np.empty((most, 3), np.int64), np.zeros((most, 2), np.int64)
     )
-    writer = RowWriter(most, count, size + size // 4)
+    writer = RowWriter(most, count, size + size // 4, detail)
     text = Text(data, stops[:count], np.zeros(2, np.int64))
     rows, done = writer.fill(parse_vw if is_vw else parse_svmlight, text, heads)
     if not done:
@@ -90,10 +90,10 @@ def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool) -> Exampl
     return examples
 
 
-def _from_matrix(batch: MatrixRows) -> Examples:
+def _from_matrix(batch: MatrixRows, detail: Detail) -> Examples:
     source, indptr, indices, values = batch.source, batch.indptr, batch.indices, batch.values
     size = len(batch.chosen)
-    writer = RowWriter(size, len(values), len(str(source.matrix.shape[1])) * len(values))
+    writer = RowWriter(size, len(values), len(str(source.matrix.shape[1])) * len(values), detail)
     row, done = writer.fill(encode_matrix, indptr, indices, values)
     if not done:
         raise batch.error(row, TOO_MANY_FEATURES)

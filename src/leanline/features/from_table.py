@@ -12,9 +12,10 @@ from leanline.features.cells import SPARE_SIZE, number_in, span
 from leanline.features.examples import Examples, RawLabels, raw_labels, set_classes, set_numbers
 from leanline.features.keys import seed_of
 from leanline.features.knots import LONGEST_SUFFIX, MOST_ENTRIES
-from leanline.features.rows import TOO_MANY_FEATURES, RowWriter
+from leanline.features.rows import TOO_MANY_FEATURES, Detail, RowWriter
 from leanline.features.schema import ABSENT, Binding, Column, Schema
 from leanline.features.table import (
+    CATEGORY,
     NAME_END,
     NAME_START,
     NUMBER,
@@ -138,10 +139,11 @@ class BoundTable:
             names = ", ".join(map(repr, lacking[:10])) + ", …" * (len(lacking) > 10)
             raise DataError(f"{self.table.source.name} has no column {names} for the {purpose}")
 
-    def encode(self, teach: bool = False, halts: bool = False) -> Examples:
+    def encode(self, detail: Detail, teach: bool = False, halts: bool = False) -> Examples:
         """With `teach`, the rows that will be learned join the samples of the number scales."""
         table, plan, size = self.table, self._plan, self.table.size
-        writer = RowWriter(size, *_room(plan, self.grid.cells))
+        valued = bool((plan.steps[:, ROLE] != CATEGORY).any())
+        writer = RowWriter(size, *_room(plan, self.grid.cells), detail, valued)
         examples = Examples(
             table, writer.rows, np.full(size, np.nan), np.ones(size), np.zeros(size)
         )

@@ -6,7 +6,7 @@ A key hashes a token under the seed of its column or namespace. The mixing step 
 
 import numpy as np
 
-from leanline.jit import U8, U64, Word, constant, inline, kernel
+from leanline.jit import I32, I64, U8, U64, Word, constant, inline, kernel
 from leanline.jit.memory import load_word, multiply_wide, rarely
 from leanline.read.batches import padded
 
@@ -66,3 +66,26 @@ def seed_and_group(name: str) -> tuple[int, int]:
     """The seed of a column or namespace, as a signed integer, and its group."""
     text = name.encode(errors="replace")
     return _seed_and_group(padded(text), len(text))
+
+
+@kernel
+def _factorize(ids: U64, codes: I32, table: I32, firsts: I64) -> int:
+    count, mask = 0, len(table) - 1
+    for row in range(len(ids)):
+        if codes[row] >= 0:
+            at = np.int64(fold(ids[row], _C)) & mask
+            while table[at] and ids[firsts[table[at] - 1]] != ids[row]:
+                at = (at + 1) & mask
+            if not table[at]:
+                firsts[count], table[at] = row, count + 1
+                count += 1
+            codes[row] = table[at] - 1
+    return count
+
+
+def distinct(ids: U64, skipped: np.ndarray) -> tuple[I32, I64]:
+    """Number the distinct ids as they appear. Returns each one's number, which is negative if it
+    is skipped, and where each number first appears."""
+    codes, firsts = -skipped.astype(np.int32), np.empty(len(ids), np.int64)
+    count = _factorize(ids, codes, np.zeros(2 << len(ids).bit_length(), np.int32), firsts)
+    return codes, firsts[:count]

@@ -76,7 +76,7 @@ def _knot(
     value: float,
     group: int,
 ) -> Draft:
-    if value == 0:
+    if value == 0 or draft.name_end < 0:
         return draft
     names, start, end, seed = column
     at = put(out.names, draft.name_end, names, start, end)
@@ -93,7 +93,7 @@ def _knot(
     return append(out, draft, key, value, group, at)
 
 
-@inline
+@outline
 def add_number(
     out: Rows, draft: Draft, column: tuple[U8, int, int, Word], group: int, scale: F64, x: float
 ) -> Draft:

@@ -68,10 +68,14 @@ def _count_words(data: U8, at: int, end: int) -> float:
 def _profile(
     cells: Cells, chosen: I32, form: int, spare: U8, kinds: U8, sizes: F64, ids: U64
 ) -> None:
-    """For each cell: what it could be, its number or else its count of words, and its identity."""
+    """For each cell: what it could be, its number or else its count of words, and its identity.
+    Without `spare`, only whether it is empty."""
     data = cells.data
     for i in range(len(chosen)):
         start, end = span(cells, chosen[i])
+        if not len(spare):
+            kinds[i] = EMPTY * is_missing(data, start, end)
+            continue
         number = number_in(cells, chosen[i], form, spare)
         ids[i], sizes[i] = seed_of(data, start, end), number
         if is_missing(data, start, end):
@@ -83,7 +87,7 @@ def _profile(
                 NO_NUMBER * is_missing_number(data, start, end),
                 _count_words(data, start, end),
             )
-            for order in range(3):
+            for order in range(3 if 6 <= end - start <= 40 else 0):
                 kinds[i] |= (DATED << order) * (hour_of_week(data, start, end, order) != NO_TIME)
         else:
             kinds[i], ids[i] = NUMBER | CODE * _is_code(data, start, end), bits_from_float(number)
@@ -92,14 +96,23 @@ def _profile(
 class Profile:
     """The cells of one column that are not empty."""
 
-    def __init__(self, name: str, sample: Sample) -> None:
+    def __init__(self, name: str, sample: Sample, thorough: bool) -> None:
+        """Unless `thorough`, it only counts them."""
         self.name, self._sample = name, sample
         total, at = sum(len(chosen) for _, chosen, _ in sample), 0
         kinds, sizes, ids = np.empty(total, np.uint8), np.empty(total), np.empty(total, np.uint64)
         for grid, chosen, form in sample:
             part = slice(at, at := at + len(chosen))
             spare = np.zeros(SPARE_SIZE, np.uint8)
-            _profile(grid.cells, chosen, form, spare, kinds[part], sizes[part], ids[part])
+            _profile(
+                grid.cells,
+                chosen,
+                form,
+                spare[: SPARE_SIZE * thorough],
+                kinds[part],
+                sizes[part],
+                ids[part],
+            )
         self._present = np.flatnonzero(kinds != EMPTY)
         self.kinds, self.sizes, self.ids = (a[self._present] for a in (kinds, sizes, ids))
         self.count = len(self._present)

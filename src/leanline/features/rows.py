@@ -1,5 +1,6 @@
 """Rows of named features, and how encoders write them."""
 
+import enum
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,9 +25,19 @@ SLACK = 8
 """The most entries that an encoder asks for at once."""
 
 
+class Detail(enum.IntEnum):
+    """How much of `Rows` is needed. Memory traffic is much of an encoder's time."""
+
+    KEYS = 0
+    """For scoring: no names and no groups, and no values while they are all 1."""
+    NAMES = 1
+    """For learning."""
+    ALL = 2
+
+
 class Rows(NamedTuple):
     """Row r holds entries `indptr[r]:indptr[r + 1]`, in which no key repeats. The arrays of
-    entries may be longer than what is in use."""
+    entries may be longer than what is in use, or empty as their `Detail` allows."""
 
     indptr: I64
     keys: U64
@@ -37,11 +48,8 @@ class Rows(NamedTuple):
     """Entry i is named `names[name_ends[i]:name_ends[i + 1]]`."""
     names: U8
 
-    @property
-    def nbytes(self) -> int:
-        """What the entries in use take."""
-        entries = int(self.indptr[-1])
-        return 28 * entries + int(self.name_ends[entries])
+    def used_values(self) -> F64:
+        return self.values[: self.indptr[-1]] if len(self.values) else np.ones(self.indptr[-1])
 
 
 class Draft(NamedTuple):
@@ -65,7 +73,8 @@ def begin_row(out: Rows, seen: I32, row: int) -> Draft:
             seen[i] = 0
     first = out.indptr[row]
     limit = min(len(out.keys), first + len(seen) // 2)
-    return Draft(first, first, out.name_ends[first], limit, seen[len(seen) - 1] + 1 - first)
+    name_end = out.name_ends[first] if len(out.name_ends) else 0
+    return Draft(first, first, name_end, limit, seen[len(seen) - 1] + 1 - first)
 
 
 @inline
@@ -118,13 +127,18 @@ def put_integer(target: U8, to: int, number: int) -> int:
 def append(out: Rows, draft: Draft, key: Word, value: float, group: int, name_end: int) -> Draft:
     """Add an entry that can't be in the row yet. Its name is already written, up to `name_end`."""
     at = draft.entries
-    out.keys[at], out.values[at], out.groups[at], out.name_ends[at + 1] = (
-        key,
-        value,
-        group,
-        name_end,
-    )
-    return Draft(draft.first, draft.entries + 1, name_end, draft.limit, draft.serial)
+    out.keys[at] = key
+    if len(out.values):
+        out.values[at] = value
+    elif rarely(value != 1):
+        return overflowed(draft)
+    if len(out.groups):
+        out.groups[at] = group
+    if len(out.name_ends):
+        out.name_ends[at + 1] = name_end
+    else:
+        name_end = 0
+    return Draft(draft.first, at + 1, name_end, draft.limit, draft.serial)
 
 
 @inline
@@ -148,6 +162,8 @@ def add(
     twin = _twin(out.keys, seen, draft, key, draft.entries)
     if twin == draft.entries:
         return append(out, draft, key, value, group, name_end)
+    if not len(out.values):
+        return overflowed(draft)
     out.values[twin] += value
     return draft
 
@@ -164,71 +180,74 @@ def merge_twins(out: Rows, seen: I32, draft: Draft) -> Draft:
 
 @outline
 def _merge_from(out: Rows, seen: I32, whole: Draft, first: int) -> Draft:
-    start = out.name_ends[first]
+    if not len(out.values):
+        return overflowed(whole)
+    named = len(out.name_ends) > 0
+    start = out.name_ends[first] if named else 0
     draft = Draft(whole.first, first, start, whole.limit, whole.serial)
     for at in range(first, whole.entries):
-        end = out.name_ends[at + 1]
-        for i in range(end - start):
+        size = out.name_ends[at + 1] - start if named else 0
+        for i in range(size):
             out.names[draft.name_end + i] = out.names[start + i]
-        draft = add(
-            out,
-            seen,
-            draft,
-            out.keys[at],
-            out.values[at],
-            out.groups[at],
-            draft.name_end + end - start,
-        )
-        start = end
+        group = out.groups[at] if len(out.groups) else 0
+        draft = add(out, seen, draft, out.keys[at], out.values[at], group, draft.name_end + size)
+        start += size
     return draft
 
 
-def empty_rows(rows: int, entries: int, name_bytes: int) -> Rows:
+def empty_rows(rows: int, entries: int, name_bytes: int, detail: Detail = Detail.ALL) -> Rows:
     out = Rows(
         np.zeros(rows + 1, np.int64),
         scratch(entries, np.uint64),
-        scratch(entries, np.float64),
-        scratch(entries, np.uint32),
-        scratch(entries + 1, np.int64),
+        scratch(entries * (detail == Detail.ALL), np.float64),
+        scratch(entries * (detail == Detail.ALL), np.uint32),
+        scratch((entries + 1) * (detail >= Detail.NAMES), np.int64),
         scratch(name_bytes + 4 * PADDING, np.uint8),
     )
-    out.name_ends[0] = 0
+    out.name_ends[:1] = 0
     return out
 
 
-def enlarged(rows: Rows, kept: int, entries: int, name_bytes: int) -> Rows:
-    """A copy of the first `kept` rows, with this much room."""
-    out = empty_rows(len(rows.indptr) - 1, entries, name_bytes)._replace(indptr=rows.indptr)
-    used = rows.indptr[kept]
-    for old, new in zip(rows[1:4], out[1:4], strict=True):
-        new[:used] = old[:used]
-    out.name_ends[: used + 1] = rows.name_ends[: used + 1]
-    out.names[: rows.name_ends[used]] = rows.names[: rows.name_ends[used]]
-    return out
+def _doubled(array: Any, used: int) -> Any:
+    larger = scratch(2 * len(array), array.dtype)
+    larger[: min(used, len(array))] = array[:used]
+    return larger
 
 
 class RowWriter:
     """Runs an encoder, and gives it more room whenever it runs out."""
 
-    def __init__(self, rows: int, entries: int, name_bytes: int) -> None:
-        self.rows = empty_rows(rows, entries + 16, name_bytes)
+    def __init__(
+        self, rows: int, entries: int, name_bytes: int, detail: Detail, valued: bool = False
+    ) -> None:
+        """`valued` saves a false start where values other than 1 are certain."""
+        self.rows = empty_rows(rows, entries + 2 * SLACK, name_bytes, detail)
         self.seen = np.zeros(SEEN_SIZE + 1, np.int32)
+        if valued and detail != Detail.ALL:
+            self._add_values(0)
+
+    def _add_values(self, used: int) -> None:
+        self.rows = self.rows._replace(values=scratch(len(self.rows.keys), np.float64))
+        self.rows.values[:used] = 1
 
     def fill(self, encode: Callable[..., tuple[int, bool]], *arguments: Any) -> tuple[int, bool]:
         """`encode(rows, seen, first_row, *arguments)` returns the row it reached, and whether that
         was the end. So does this: short of the end, the row has too many features."""
         row, done = encode(self.rows, self.seen, 0, *arguments)
         while not done:
-            rows, entries, names = self.rows, len(self.rows.keys), len(self.rows.names)
-            written = rows.indptr[row + 1] - rows.indptr[row]
-            if written >= MOST_FEATURES:
+            rows, (used, end) = self.rows, self.rows.indptr[row : row + 2]
+            if end - used >= MOST_FEATURES:
                 return row, False
-            if written + SLACK >= len(self.seen) // 2:
+            if end - used + SLACK >= len(self.seen) // 2:
                 self.seen = np.zeros(4 * (len(self.seen) - 1) + 1, np.int32)
-            elif rows.indptr[row + 1] + SLACK >= entries:
-                self.rows = enlarged(rows, row, 2 * entries, names)
+            elif end + SLACK >= len(rows.keys):
+                self.rows = Rows(
+                    rows.indptr, *(_doubled(a, used + 1) for a in rows[1:-1]), rows.names
+                )  # type: ignore[call-arg]
+            elif not len(rows.values):
+                self._add_values(used)
             else:
-                self.rows = enlarged(rows, row, entries, 2 * names)
+                self.rows = rows._replace(names=_doubled(rows.names, len(rows.names)))
             row, done = encode(self.rows, self.seen, row, *arguments)
         return row, True
 

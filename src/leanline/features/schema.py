@@ -54,9 +54,13 @@ class Schema:
     and advances `version`."""
 
     def __init__(
-        self, label: str, weight: str | None, patterns: Mapping[str, Sequence[str]]
+        self,
+        label: str,
+        weight: str | None,
+        patterns: Mapping[str, Sequence[str]],
+        crosses: Sequence[tuple[str, ...]] = (),
     ) -> None:
-        self.label, self.weight, self.patterns = label, weight, patterns
+        self.label, self.weight, self.patterns, self.crosses = label, weight, patterns, crosses
         self.kind: Literal["table", "sparse"] | None = None
         self.target: Target | None = None
         self.header: tuple[str, ...] = ()
@@ -171,7 +175,8 @@ class Schema:
                 parts.setdefault(name, []).append((grid, cells, form))
         columns = []
         for name, sample in parts.items():
-            profile, given = Profile(name, sample), self.given_role(name)
+            given = self.given_role(name)
+            profile = Profile(name, sample, thorough=given in (None, "timestamp"))
             variant = profile.date_order() if given == "timestamp" else 0
             if profile.count and (role := (given, variant) if given else profile.role()):
                 columns.append(Column(name, *role, usual=2 * profile.count > total))
@@ -195,16 +200,16 @@ class Schema:
                 found.setdefault(grid.shapes[shape].names[at], []).append(first + at)
         return [(tidy_name(name), np.array(cells, np.int32), 0) for name, cells in found.items()]
 
-    def resolved(self, crosses: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    def resolved_crosses(self) -> list[tuple[str, ...]]:
         """Crosses with their columns spelled as the schema has them."""
 
         def spelled(name: str) -> str:
             column = self.columns.get(name) or self._by_fold.get(fold(name))
             return column.name if column else name
 
-        return [tuple(map(spelled, cross)) for cross in crosses]
+        return [tuple(map(spelled, cross)) for cross in self.crosses]
 
-    def check_options(self, names: Sequence[str], crosses: Sequence[tuple[str, ...]]) -> None:
+    def check_options(self, names: Sequence[str]) -> None:
         """An option that names no column of the input is most likely misspelled."""
         folded = [fold(name) for name in names]
         known = f"The columns are: {', '.join(names[:50])}"
@@ -216,7 +221,7 @@ class Schema:
                     fold(pattern) in map(fold, p) for r, p in self.patterns.items() if r != role
                 ):
                     raise UsageError(f"{pattern} is given two roles")
-        for name in {name for cross in crosses for name in cross} - {WILDCARD}:
+        for name in {name for cross in self.crosses for name in cross} - {WILDCARD}:
             if fold(name) not in folded or self._is_special(name) or not self.reads(name):
                 raise UsageError(f"--cross names {name!r}, which is not a feature column. {known}")
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leanline.features.cells import SPARE_SIZE
-from leanline.features.rows import Rows, RowWriter
+from leanline.features.rows import Detail, Rows, RowWriter
 from leanline.features.schema import Schema
 from leanline.features.table import Pass, Plan, encode_table
 from leanline.jit.memory import PADDING
@@ -30,7 +30,7 @@ class SingleEncoder:
 
     def __init__(self, schema: Schema) -> None:
         self._schema, self._columns = schema, len(schema.columns)
-        self._writer = RowWriter(1, 1024, LONGEST_TEXT)
+        self._writer = RowWriter(1, 1024, LONGEST_TEXT, Detail.NAMES, valued=True)
         self._data = np.zeros(LONGEST_TEXT + PADDING, np.uint8)
         self._view = self._data.data
         self._prepared: dict[tuple[Any, ...], _Prepared] = {}
@@ -62,7 +62,7 @@ class SingleEncoder:
             binding = self._schema.bind(shape_of(keys))
             plan, scales = self._schema.plan([binding]), self._schema.scales
         zero = np.zeros(1, np.int32)
-        cells = Cells(self._data, np.zeros(len(keys) + 1, np.int32), zero, 1, zero)
+        cells = Cells(self._data, np.zeros(len(keys) + 1, np.int32), zero, 1, zero, gap=1)
         spare, numbers = np.zeros(SPARE_SIZE, np.uint8), np.empty(len(plan.steps))
         scoring = Pass(scales, np.zeros(0, np.uint8), False, np.zeros(2, np.int32), numbers, spare)
         teaching = scoring._replace(teaches=np.ones(1, np.uint8))

@@ -10,10 +10,11 @@ from leanline.features.keys import group_of, hash_bytes, seed_of
 from leanline.features.rows import (
     LARGEST_VALUE,
     Rows,
-    add,
+    append,
     begin_row,
     end_row,
     has_room,
+    merge_twins,
     overflowed,
     put,
 )
@@ -85,7 +86,7 @@ def parse_svmlight(out: Rows, seen: I32, row: int, text: Text, heads: Heads) -> 
                 elif value != 0:
                     key = hash_bytes(data, name, name_end, seed)
                     written = put(out.names, draft.name_end, data, name, name_end)
-                    draft = add(out, seen, draft, key, value, group_of(seed), written)
+                    draft = append(out, draft, key, value, group_of(seed), written)
             elif end > start:
                 if is_row or not read_head(text, heads, row, LABEL, start, end):
                     reject(text, heads, row, Fault.PAIR if is_row else Fault.LABEL, start)
@@ -95,6 +96,8 @@ def parse_svmlight(out: Rows, seen: I32, row: int, text: Text, heads: Heads) -> 
             if byte_at(text, end) == HASH or is_line_end(byte_at(text, end)):
                 break
             start, stop = end + 1, stop + 1
+        if draft.name_end >= 0:
+            draft = merge_twins(out, seen, draft)
         if not end_row(out, seen, row, draft, not heads.faults[row, 0]):
             return row, False
         row += is_row

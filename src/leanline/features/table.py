@@ -11,6 +11,7 @@ from leanline.features.cells import (
     is_missing,
     is_missing_number,
     is_truth_value,
+    may_need_care,
     number_in,
     span,
     without_point_zero,
@@ -31,12 +32,15 @@ from leanline.features.rows import (
 from leanline.features.timestamps import NO_TIME, epoch_hour_of_week, hour_of_week
 from leanline.features.words import add_words
 from leanline.jit import F64, F64_2, I32, I64, I64_2, U8, Word, inline, kernel, outline
+from leanline.jit.memory import PADDING, prefetch, rarely
 from leanline.read.batches import LIST_MARK, Cells, trimmed
 
 CATEGORY, NUMBER, TEXT, TIMESTAMP = range(4)
 
 POSITION, FORM, ROLE, VARIANT, SCALE, SEED, NAME_START, NAME_END = range(8)
 """A step of a plan. VARIANT is a timestamp's date order, or 1 for numbers that may be ids."""
+
+SHORT = 32
 
 _MARK = ord(LIST_MARK)
 _HOUR, _WEEKDAY = (np.frombuffer(t.ljust(32), np.uint8).copy() for t in (b".hour=", b".weekday="))
@@ -116,6 +120,49 @@ def _add_time(out: Rows, draft: Draft, column: tuple[U8, int, int, Word], hour: 
     return draft
 
 
+@outline
+def _plain_categories(
+    out: Rows, draft: Draft, cells: Cells, first_cell: int, plan: Plan, index: int, last: int
+) -> tuple[Draft, int]:
+    """Most cells of a click log are short categories that stand as they are. Take as many of those
+    as follow step `index`, in a loop small enough to live in registers."""
+    data, steps = cells.data, plan.steps
+    room = min(
+        draft.limit - draft.entries, (len(out.names) - PADDING - draft.name_end) // (2 * SHORT)
+    )
+    for at in range(index, min(last, index + room)):
+        cell = first_cell + steps[at, POSITION] * cells.stride
+        start, end = cells.offsets[cell], cells.offsets[cell + 1] - cells.gap
+        prefetch(data, start + 128)
+        prefetch(cells.offsets, cell + 32)
+        if rarely(steps[at, ROLE] != CATEGORY):
+            return draft, at
+        if start == end:
+            continue
+        name_start, name_end, seed, written = (
+            steps[at, NAME_START],
+            steps[at, NAME_END] + 1,
+            np.uint64(steps[at, SEED]),
+            0,
+        )
+        if rarely(
+            (end - start > SHORT)
+            | (name_end - name_start > SHORT)
+            | may_need_care(data, start, end)
+        ):
+            return draft, at
+        if len(out.name_ends):
+            written = put(
+                out.names,
+                put(out.names, draft.name_end, plan.names, name_start, name_end),
+                data,
+                start,
+                end,
+            )
+        draft = append(out, draft, hash_bytes(data, start, end, seed), 1.0, group_of(seed), written)
+    return draft, min(last, index + max(room, 0))
+
+
 @kernel
 def encode_table(
     out: Rows, seen: I32, first_row: int, cells: Cells, plan: Plan, work: Pass
@@ -125,7 +172,17 @@ def encode_table(
         draft = begin_row(out, seen, row)
         first, last = plan.starts[cells.shapes[row]], plan.starts[cells.shapes[row] + 1]
         first_cell, fault = cells.firsts[row], 0
-        for index in range(first, last):
+        following, plain = first, True
+        while following < last:
+            if plain and plan.steps[following, ROLE] == CATEGORY:
+                before = following
+                draft, following = _plain_categories(
+                    out, draft, cells, first_cell, plan, following, last
+                )
+                plain = following > before  # or these are not that kind of cells
+                if following == last:
+                    break
+            index, following = following, following + 1
             step = plan.steps[index]
             cell, role = first_cell + step[POSITION] * cells.stride, step[ROLE]
             seed = np.uint64(step[SEED])

@@ -4,6 +4,7 @@
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,11 +40,23 @@ from leanline.features.sparse import (
     start_after,
     stop_at,
 )
-from leanline.jit import I32, U8, inline, kernel, outline
-from leanline.jit.memory import rarely
+from leanline.jit import I32, U8, Word, inline, kernel, outline
+from leanline.jit.memory import PADDING, copy16, prefetch, rarely
 from leanline.read.batches import SPACE
 
-BAR, TICK = b"|'"
+BAR, TICK, CARET = b"|'^"
+SHORT, AHEAD = 16, 2048
+
+
+class Space(NamedTuple):
+    """The namespace in force."""
+
+    start: int
+    size: int
+    seed: Word
+    scale: float
+    position: int
+    """The name of its next `:number`."""
 
 
 @inline
@@ -94,21 +107,58 @@ def _rare_feature(
     return written
 
 
+@outline
+def _read_plain(
+    out: Rows, draft: Draft, text: Text, stop: int, space: Space
+) -> tuple[Draft, int, Space]:
+    """Most tokens of a click log are short, have no value and end in a space. Take as many of those
+    as follow `stop`, in a loop small enough to live in registers."""
+    data, start = text.data, stop_at(text, stop) + 1
+    first, size, seed = space.start, space.size, space.seed
+    limit = min(
+        draft.limit, draft.entries + (len(out.names) - PADDING - draft.name_end) // (2 * SHORT)
+    )
+    while draft.entries < limit:
+        end = stop_at(text, stop + 1)
+        prefetch(data, end + AHEAD)
+        if rarely(byte_at(text, end) != SPACE or not 0 < end - start <= SHORT):
+            if end > start or byte_at(text, end) != BAR:
+                break
+            start, end = end + 1, stop_at(text, stop + 2)  # the next namespace
+            if byte_at(text, end) != SPACE or end - start >= SHORT:
+                break
+            first, size, seed, stop = start, end - start, seed_of(data, start, end), stop + 2
+        else:
+            written = 0
+            if len(out.name_ends):
+                copy16(out.names, draft.name_end, data, first)
+                out.names[draft.name_end + size] = CARET
+                written = put(out.names, draft.name_end + size + (size > 0), data, start, end)
+            draft = append(
+                out, draft, hash_bytes(data, start, end, seed), 1.0, group_of(seed), written
+            )
+            stop += 1
+        start = end + 1
+    return draft, stop, space if first == space.start else Space(first, size, seed, 1.0, 0)
+
+
 @inline
 def _read_features(
     out: Rows, draft: Draft, text: Text, heads: Heads, row: int, stop: int
 ) -> tuple[Draft, int]:
     """Read from the bar at `stop` to the line's end, and return that stop."""
-    data, end, mark = text.data, stop_at(text, stop), BAR
-    space = space_size = position = 0
-    seed, scale = np.uint64(0), 1.0
-    while True:
+    data, mark, space = text.data, BAR, Space(0, 0, np.uint64(0), 1.0, 0)
+    plain = False
+    for ahead in range(0, 64, 16):
+        prefetch(text.stops, stop + AHEAD // 8 + ahead)
+    while not is_line_end(mark):
         opens = mark == BAR
-        if not opens and rarely(mark != SPACE) and is_line_end(mark):
-            return draft, stop
-        start, stop = end + 1, stop + 1
+        if plain and not opens and space.scale == 1 and space.size < SHORT:
+            draft, stop, space = _read_plain(out, draft, text, stop, space)
+        start, stop = stop_at(text, stop) + 1, stop + 1
         name_end = end = stop_at(text, stop)
         mark, value, odd = byte_at(text, end), 1.0, False
+        plain = mark != COLON and end - start <= SHORT
         if mark == COLON:
             stop += 1
             end = stop_at(text, stop)
@@ -118,37 +168,43 @@ def _read_features(
             )
         if opens:
             if rarely(odd):
+                reject(text, heads, row, Fault.VALUE, start)
                 break
-            space, space_size, seed, scale, position = (
-                start,
-                name_end - start,
-                seed_of(data, start, name_end),
-                value,
-                0,
-            )
+            space = Space(start, name_end - start, seed_of(data, start, name_end), value, 0)
             continue
         if start == end:
             continue
-        if rarely(not has_room(out, draft, space_size + end - start)):
+        if rarely(not has_room(out, draft, space.size + end - start)):
             return overflowed(draft), stop
 
         # The token overwrites the caret if the namespace has no name.
-        out.names[put(out.names, draft.name_end, data, space, space + space_size)] = ord("^")
-        to = draft.name_end + space_size + (space_size > 0)
+        out.names[put(out.names, draft.name_end, data, space.start, space.start + space.size)] = (
+            CARET
+        )
+        to = draft.name_end + space.size + (space.size > 0)
         if rarely(odd):
-            written = _rare_feature(out, to, data, start, name_end, end, value, position)
+            written = _rare_feature(out, to, data, start, name_end, end, value, space.position)
             if not written:
+                reject(text, heads, row, Fault.VALUE, start)
                 break
-            key = hash_bytes(out.names, to, written, seed)
-            position, value = (position, 1.0) if math.isnan(value) else (position + 1, value)
+            key = hash_bytes(out.names, to, written, space.seed)
+            space = Space(
+                space.start,
+                space.size,
+                space.seed,
+                space.scale,
+                space.position + (not math.isnan(value)),
+            )
+            value = 1.0 if math.isnan(value) else value
         else:
             key, written = (
-                hash_bytes(data, start, name_end, seed),
+                hash_bytes(data, start, name_end, space.seed),
                 put(out.names, to, data, start, name_end),
             )
-        if not rarely(value * scale == 0):
-            draft = append(out, draft, key, value * scale, group_of(seed), written)
-    reject(text, heads, row, Fault.VALUE, start)
+        if not rarely(value * space.scale == 0):
+            draft = append(out, draft, key, value * space.scale, group_of(space.seed), written)
+            if rarely(draft.name_end < 0):
+                break
     return draft, stop
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from leanline.features.keys import hash_bytes
 from leanline.features.rows import Draft, Rows, add, has_room, overflowed, put
-from leanline.jit import I32, U8, U32, Word, constant, inline
+from leanline.jit import I32, U8, U32, Word, constant, inline, outline
 
 GAP, LETTER, IDEOGRAPH, SYMBOL, SILENT = range(5)
 """What a character is to the tokeniser. A symbol, such as an emoji, is a word of its own."""
@@ -72,7 +72,7 @@ def _put_character(target: U8, to: int, code: int) -> int:
     return to + tail + 1
 
 
-@inline
+@outline
 def add_words(
     out: Rows,
     seen: I32,
@@ -111,6 +111,8 @@ def add_words(
             at = after
         draft = add(out, seen, draft, hash_bytes(out.names, word, to, seed), 1.0, group, to)
 
+    if draft.name_end < 0 or not len(out.values):
+        return overflowed(draft)
     # Repeats say less and less, and a long text must not outweigh the rest of its row.
     total = 0.0
     for entry in range(first, draft.entries):

@@ -55,19 +55,27 @@ class _HelperCompiler(Compiler):  # type: ignore[misc]
         result.target_context.insert_user_function(
             result.entry_point, result.fndesc, [result.library]
         )
+        if not self.state.flags.forceinline:
+            result.library.get_function(result.fndesc.llvm_func_name).add_function_attribute(
+                "noinline"
+            )
         return result
+
+
+def _helper(function: F, inlined: bool) -> F:
+    return cast(
+        F, numba.njit(forceinline=inlined, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
+    )
 
 
 def inline(function: F) -> F:
     """A helper for kernels, inlined into each caller."""
-    return cast(
-        F, numba.njit(forceinline=True, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
-    )
+    return _helper(function, inlined=True)
 
 
 def outline(function: F) -> F:
-    """A helper for kernels that is too rare or too large to be worth inlining."""
-    return cast(F, numba.njit(pipeline_class=_HelperCompiler, **_OPTIONS)(function))
+    """A helper that is never inlined: it is rare or large, or its loop needs all the registers."""
+    return _helper(function, inlined=False)
 
 
 def kernel(function: F, variant: str = "") -> F:

@@ -131,25 +131,31 @@ def store(emit: Emitter, array: Any, at: Any, lanes: Any) -> None:
     emit.builder.store(lanes, emit.address(array, at, _FLOATS, WIDTH), align=8)
 
 
-@primitive(_LANES)
-def stage(
-    emit: Emitter, places: Any, to: Any, slots: Any, values: Any, at: Any, end: Any, stride: Any
-) -> Any:
-    """Take up to eight entries of a row, from `at`: write `slot * stride` for each to `places`,
-    and return their values. Lanes from `end` on get slot 0, and slot 0 gets the value 0."""
+def _load_until(emit: Emitter, array: Any, at: Any, end: Any, kind: Any, name: str) -> Any:
+    """Eight elements from `at`, with zeros from `end` on."""
     builder = emit.builder
     left = builder.sub(end, at)
     inside = builder.icmp_signed("<", _WORDS(list(range(WIDTH))), _repeat(builder, left))
     reach = builder.select(builder.icmp_signed("<", left, _WORD(WIDTH)), left, _WORD(WIDTH))
+    pointer = emit.address(array, at, kind, reach)
+    return emit.call(
+        f"llvm.masked.load.v{WIDTH}{name}.p0", kind, pointer, _INT(4), inside, kind(None)
+    )
 
-    def masked(array: Any, kind: Any, name: str, mask: Any) -> Any:
-        pointer = emit.address(array, at, kind, reach)
-        return emit.call(f"llvm.masked.load.{name}.p0", kind, pointer, _INT(4), mask, kind(None))
 
-    found = masked(slots, _INTS, f"v{WIDTH}i32", inside)
+@primitive(_LANES)
+def load_until(emit: Emitter, array: Any, at: Any, end: Any) -> Any:
+    return _load_until(emit, array, at, end, _FLOATS, "f64")
+
+
+@primitive(_MASK)
+def stage(emit: Emitter, places: Any, to: Any, slots: Any, at: Any, end: Any, stride: Any) -> Any:
+    """Write `slot * stride` to `places` for eight slots from `at`, with slot 0 from `end` on.
+    Returns which slots are not 0."""
+    builder, found = emit.builder, _load_until(emit, slots, at, end, _INTS, "i32")
     scaled = builder.mul(builder.zext(found, _WORDS), _repeat(builder, stride))
     builder.store(scaled, emit.address(places, to, _WORDS, WIDTH), align=8)
-    return masked(values, _FLOATS, f"v{WIDTH}f64", builder.icmp_signed("!=", found, _INTS(None)))
+    return builder.icmp_signed("!=", found, _INTS(None))
 
 
 class Records(NamedTuple):

@@ -5,10 +5,13 @@ Words and vectors are read past the end of short tokens, so byte arrays carry `P
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numpy.typing import NDArray
 
-from leanline.jit.compiler import Emitter, primitive
+from leanline.jit.arrays import U8
+from leanline.jit.compiler import Emitter, kernel, primitive
 
 PADDING = 64
 
@@ -110,3 +113,23 @@ def matching_words(emit: Emitter, words: Any, at: Any, pattern: Any, free: Any) 
 def rarely(emit: Emitter, condition: Any) -> Any:
     """The condition, with a hint that keeps its branch out of the hot loop's way."""
     return emit.call("llvm.expect.i1", condition.type, condition, condition.type(0))
+
+
+@primitive(types.void)
+def touch(emit: Emitter, data: Any, at: Any) -> None:
+    """Write to a byte without changing it, even while another thread writes there."""
+    # LLVM would turn an atomic `or` with a literal 0 into a read. The index is never negative.
+    zero = emit.builder.trunc(emit.builder.lshr(at, _WORD(63)), _BYTE)
+    emit.builder.atomic_rmw("or", emit.address(data, at, _BYTE), zero, "monotonic")
+
+
+@kernel
+def _touch_pages(data: U8, first: int) -> None:
+    for at in range(first, len(data), 4096):
+        touch(data, at)
+
+
+def map_ahead(array: NDArray[Any], used: int, coming: int) -> None:
+    """Have the system map the pages that `array` is about to grow into. That takes longer than
+    filling them, so a thread with time to spare does it for the one that learns."""
+    _touch_pages(array[used : used + coming].view(np.uint8), 0)

@@ -10,7 +10,19 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from leanline.jit import F64, F64_2, F64_3, I32, I64, inline, kernel
-from leanline.jit.lanes import WIDTH, fabs, load, records, splat, sqrt, stage, store, total
+from leanline.jit.lanes import (
+    WIDTH,
+    fabs,
+    load,
+    load_until,
+    records,
+    splat,
+    sqrt,
+    stage,
+    store,
+    total,
+    where,
+)
 from leanline.jit.memory import prefetch
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods.rule import Method, Now, Setting
@@ -55,9 +67,8 @@ class SlotRows(NamedTuple):
 
     indptr: I64
     slots: I32
-    spare: I32
-    """As long as `slots`, for whoever fills them."""
     values: F64
+    """Empty if they are all 1."""
     labels: F64
     """NaN for a row that is only predicted."""
     weights: F64
@@ -90,22 +101,30 @@ def unpenalised(s: Setting) -> Setting:
 
 
 @inline
-def _stage_row(
-    board: Board, rows: SlotRows, row: int, fields: int, work: Workspace, state: F64
-) -> tuple[int, float]:
+def _stage_row(rows: SlotRows, row: int, stride: int, work: Workspace) -> tuple[int, float]:
     """Copy a row into padded scratch. Returns its padded length and the sum of its |values|."""
-    stride = board.outputs * fields
-    size, reach = WIDTH, splat(0.0)
-    start, end = rows.indptr[row], rows.indptr[row + 1]
-    for at in range(start, end, WIDTH):
-        x = stage(work.places, size, rows.slots, rows.values, at, end, stride)
+    size, reach, end = WIDTH, splat(0.0), rows.indptr[row + 1]
+    for column in rows.labels, rows.weights, rows.offsets:
+        prefetch(column, row + 2 * WIDTH)
+    prefetch(rows.indptr, row + 2 * WIDTH)
+    for at in range(rows.indptr[row], end, WIDTH):
+        x = splat(1.0)
+        if len(rows.values):
+            x = load_until(rows.values, at, end)
+            prefetch(rows.values, at + 4 * LOOKAHEAD)
+        x = where(stage(work.places, size, rows.slots, at, end, stride), x, 0.0)
         store(work.values, size, x)
         reach = reach + fabs(x)
         size += WIDTH
-    coming = rows.slots[start + LOOKAHEAD : end + LOOKAHEAD]
-    for i in range(len(coming)):
-        prefetch(state, coming[i] * stride)
     return size, total(reach)
+
+
+@inline
+def _fetch_ahead(state: F64, base: int, stride: int, slots: I32, at: int) -> None:
+    """Spread among the arithmetic, these cost less than in a burst."""
+    if at + LOOKAHEAD + WIDTH <= len(slots):
+        for lane in range(WIDTH):
+            prefetch(state, base + slots[at + LOOKAHEAD + lane] * stride)
 
 
 @functools.cache
@@ -154,7 +173,8 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
             now, (low, high) = Now(first_t, board.clocks[k]), first_range
             row = start
             while row < stop:
-                size, reach = _stage_row(board, rows, row, fields, work, state)
+                size, reach = _stage_row(rows, row, outputs * fields, work)
+                first = rows.indptr[row] - WIDTH
                 outcome = outcomes[plane, row - start]
                 margins, predictions = (
                     outcome[MARGINS : MARGINS + outputs],
@@ -165,6 +185,10 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                 for c in range(outputs):
                     margin = splat(0.0)
                     for at in range(0, size, WIDTH):
+                        if at:
+                            _fetch_ahead(
+                                state, c * fields, outputs * fields, rows.slots, first + at
+                            )
                         old = gather(state, c * fields, work.places, at)
                         w = weight(penalised if at else plain, now, old)
                         spill(work.gathered, kept, old)

@@ -4,6 +4,7 @@ import contextlib
 import glob
 import os
 import shutil
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import BinaryIO
 from leanline.errors import UsageError
 
 ABANDONED_SECONDS = 3600
+CACHED_BYTES = 256 << 20
 
 
 def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
@@ -63,6 +65,22 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+class Drain:
+    """Call it with the size of each write. It moves a large file to disk as that grows, so that
+    gigabytes neither pile up in the page cache nor all wait for the final sync."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._unsynced = file, 0
+        self._able = hasattr(os, "posix_fadvise") and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+
+    def __call__(self, size: int) -> None:
+        self._unsynced += size
+        if self._able and self._unsynced > CACHED_BYTES:
+            self._unsynced = 0
+            os.fdatasync(self._file.fileno())
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _sweep(target: Path) -> None:

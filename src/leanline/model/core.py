@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leanline.errors import ModelError, UsageError
-from leanline.features.crosses import TooManyFeaturesError, crossed
 from leanline.features.examples import Examples
 from leanline.features.labels import Target, canonical
-from leanline.features.rows import TOO_MANY_FEATURES, Rows
 from leanline.features.schema import Schema
 from leanline.jit import F64, F64_2, F64_3
 from leanline.learn import averaging, metrics, race
@@ -21,6 +19,7 @@ from leanline.learn.methods import method_named
 from leanline.learn.metrics import Metrics
 from leanline.learn.team import Team
 from leanline.model.learner import HISTORY_POINTS, DivergedError, Learner, next_point
+from leanline.model.pieces import measure, pieces
 from leanline.read.ledger import Ledger
 from leanline.read.options import ReadOptions, Request, fold
 from leanline.settings import ADJUSTABLE, ROLES, RULE, Settings, flag
@@ -50,7 +49,10 @@ class Core:
         self.method = method_named(settings.method)
         self.rule = race.complete(self.method, settings.rule)
         self.schema = Schema(
-            settings.label, settings.weight, {r: getattr(settings, r) for r in ROLES}
+            settings.label,
+            settings.weight,
+            {r: getattr(settings, r) for r in ROLES},
+            settings.crosses,
         )
         self.ledger = Ledger()
         self.history: list[Point] = []
@@ -92,28 +94,14 @@ class Core:
         self._learner, self.metrics = learner, tally or Metrics(self.loss)
 
     def measure(self, sample: Sequence[Examples], most: int) -> race.Scale:
-        """The scale of the first `most` labelled rows."""
-        parts: list[list[F64]] = [[np.empty(0)] for _ in range(4)]
-        for examples in sample:
-            for _, rows, labels, weights, _ in self.pieces(examples, len(examples), training=True):
-                chosen = np.flatnonzero(~np.isnan(labels))[:most]
-                sizes = np.diff(rows.indptr)
-                values = rows.values[: rows.indptr[-1]]
-                lengths = np.sqrt(
-                    np.bincount(np.repeat(np.arange(len(sizes)), sizes), values**2, len(sizes))
-                )
-                used = np.repeat(np.isin(np.arange(len(sizes)), chosen), sizes)
-                for part, new in zip(
-                    parts,
-                    (values[used], lengths[chosen], labels[chosen], weights[chosen]),
-                    strict=True,
-                ):
-                    part.append(new)
-                if not (most := most - len(chosen)):
-                    break
-        centred = self.settings.intercept and self.settings.learning_rate is None
-        values, lengths, labels, weights = map(np.concatenate, parts)
-        return race.measure(values, lengths, labels, weights, self.loss, centred)
+        settings, nothing = self.settings, Vocabulary()
+        parts = (
+            p
+            for e in sample
+            for p in pieces(e, len(e), self.schema, nothing, settings.negative_rate)
+        )
+        centred = settings.intercept and settings.learning_rate is None
+        return measure(parts, most // (10 if settings.cross else 1), self.loss, centred)
 
     def new_team(
         self, method: Any, candidates: Sequence[Any], handicaps: Any, baseline: float
@@ -212,22 +200,6 @@ class Core:
             }
         return settings
 
-    def pieces(
-        self, examples: Examples, stop: int, training: bool
-    ) -> Iterator[tuple[int, Rows, F64, F64, F64]]:
-        """The first `stop` rows with their crosses: (first row, rows, labels, weights, offsets)."""
-        rows, labels = examples.rows, examples.labels
-        weights = examples.weights_at(self.settings.negative_rate if training else 1)
-        parts = iter([(0, rows._replace(indptr=rows.indptr[: stop + 1]))])
-        if self.settings.cross:
-            parts = crossed(rows, stop, self.schema.resolved(self.settings.crosses))
-        try:
-            for first, part in parts:
-                own = slice(first, first + len(part.indptr) - 1)
-                yield first, part, labels[own], weights[own], examples.offsets[own]
-        except TooManyFeaturesError as error:
-            raise examples.batch.error(error.row, TOO_MANY_FEATURES) from None
-
     def require_state(self) -> None:
         if self._learner and self._learner.is_frozen:
             raise ModelError(
@@ -240,16 +212,26 @@ class Core:
         """Learn the first `stop` rows, and yield (first row, outcomes, labels, weights) as that goes.
         Rows that are not `fresh` were seen in an earlier pass, so no metric counts them."""
         self.untrim()
-        for first, rows, labels, weights, offsets in self.pieces(examples, stop, training=True):
-            try:
-                for start, outcomes in self.learner.learn(rows, labels, weights, offsets):
+        learner, rate = self.learner, self.settings.negative_rate
+        try:
+            for piece in pieces(
+                examples, stop, self.schema, learner.vocabulary, rate, learner.expect
+            ):
+                for start, outcomes in learner.learn(piece):
                     own = slice(start, start + outcomes[0].shape[1])
+                    labels, weights = piece.slot_rows.labels[own], piece.slot_rows.weights[own]
                     if fresh:
-                        self.metrics.add(outcomes[0][0], labels[own], weights[own])
+                        self.metrics.add(outcomes[0][0], labels, weights)
                     self.note_milestone()
-                    yield first + start, outcomes, labels[own], weights[own]
-            except DivergedError as error:
-                raise examples.batch.error(first + error.row, DIVERGED) from None
+                    yield piece.first + start, outcomes, labels, weights
+        except DivergedError as error:
+            raise examples.batch.error(error.row, DIVERGED) from None
+
+    def anticipate(self, examples: Examples) -> Examples:
+        """Look the keys up on a reading thread, which leaves less for the one that learns."""
+        if self._learner and not self.settings.cross:
+            examples.found = self._learner.vocabulary.find(examples.rows)
+        return examples
 
     def untrim(self) -> None:
         self.is_trimmed, self._trimmed = False, None
@@ -302,11 +284,9 @@ class Core:
 
     def _score(self, scorer: Learner, examples: Examples, stop: int) -> F64_2:
         parts = [np.empty((0, scorer.team.width))]
-        for first, rows, labels, weights, offsets in self.pieces(examples, stop, training=False):
-            try:
-                parts += [outcomes for _, outcomes in scorer.score(rows, labels, weights, offsets)]
-            except DivergedError as error:
-                raise examples.batch.error(
-                    first + error.row, "the values are too large to score"
-                ) from None
+        try:
+            for piece in pieces(examples, stop, self.schema, scorer.vocabulary):
+                parts += scorer.score(piece)
+        except DivergedError as error:
+            raise examples.batch.error(error.row, "the values are too large to score") from None
         return parts[1] if len(parts) == 2 else np.concatenate(parts)

@@ -17,11 +17,12 @@ from leanline.features import encoder
 from leanline.features.encoder import SAMPLE_ROWS
 from leanline.features.examples import Examples, RawLabels
 from leanline.features.labels import Target, settle_target
+from leanline.features.rows import Detail
 from leanline.interrupts import Interrupts
 from leanline.learn.losses import loss_named
 from leanline.model.core import Core
 from leanline.model.grouping import LabelRuns
-from leanline.model.shuffling import Deck
+from leanline.model.shuffling import Deck, held_bytes
 from leanline.read.ahead import read_ahead
 from leanline.read.batches import Batch, Job, Mark, Source
 from leanline.read.options import ReadOptions
@@ -89,8 +90,11 @@ class Feed:
         schema = self._core.schema
 
         def finish(batch: Batch) -> Batch | Examples:
-            ready = encode and schema.kind is not None and not self.shuffled
-            return encoder.encode(batch, schema, labelled=True, growing=True) if ready else batch
+            if not encode or schema.kind is None or self.shuffled:
+                return batch
+            return self._core.anticipate(
+                encoder.encode(batch, schema, labelled=True, detail=Detail.NAMES)
+            )
 
         with contextlib.closing(read_ahead(self._sources, self._jobs(), finish)) as items:
             for item in items:
@@ -124,9 +128,7 @@ class Feed:
         with core.lock:
             core.schema.target = core.schema.target or self._target(seen)
             if core.schema.kind is None:
-                encoder.settle_columns(
-                    core.schema, list(map(_batch, self._opening)), settings.crosses
-                )
+                encoder.settle_columns(core.schema, list(map(_batch, self._opening)))
         return True
 
     def _target(self, seen: Mapping[str, int]) -> Target:
@@ -204,7 +206,7 @@ class Feed:
             return encoder.encode_in_turn(
                 _batch(item), schema, halts=not self._options.skip_bad_rows
             )
-        return encoder.encode(_batch(item), schema, labelled=True)
+        return encoder.encode(_batch(item), schema, labelled=True, detail=Detail.NAMES)
 
     def sample(self) -> list[Examples]:
         """The opening rows as they will be learned. Call this once, before `lessons`."""
@@ -229,18 +231,18 @@ class Feed:
         return self._in_turn(item, teach=True)
 
     def _build_deck(self) -> Deck:
-        """Rows that met a number scale while it was still moving are encoded again."""
-        taught, parts, size = [], [], 0
-        for item in () if self.replay else self._opening:
+        """The schema sees all the rows first, so that none is encoded on a scale that then moves."""
+        schema, parts, size = self._core.schema, [], 0
+        for item in self._opening if schema.kind == "table" and not self.replay else ():
             self._interrupts.check()
-            taught.append(self._in_turn(item, teach=True))
-            size += taught[-1].rows.nbytes + taught[-1].batch.nbytes
-            self._check_fits(size)
-        for item in taught or self._opening:
-            settled = isinstance(item, Examples) and item.version is not None
-            parts.append(self._in_turn(item if settled else _batch(item), teach=False))
+            self._in_turn(item, teach=True)
+        for item in self._opening:
+            self._interrupts.check()
+            parts.append(encoder.encode(_batch(item), schema, labelled=True, detail=Detail.ALL))
             for error in () if self._options.skip_bad_rows else parts[-1].errors():
                 raise error
+            size += _batch(item).nbytes + 2 * held_bytes(parts[-1].rows)  # the deck is a copy
+            self._check_fits(size)
         self._opening = []
         return Deck(parts)
 

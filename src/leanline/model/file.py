@@ -5,12 +5,15 @@ with the seal's own digits as zeros. It is checked before any of the file is par
 """
 
 import base64
+import collections
 import dataclasses
 import io
 import json
 import os
 import re
 import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,7 +25,7 @@ from leanline.learn import averaging
 from leanline.learn.loop import FIRST_SLOT
 from leanline.learn.methods import frozen
 from leanline.learn.metrics import Metrics
-from leanline.model.atomic import replacing
+from leanline.model.atomic import Drain, replacing
 from leanline.model.core import Core, Point
 from leanline.model.learner import Learner
 from leanline.read.columns import binary_array, from_numpy, to_numpy
@@ -40,33 +43,48 @@ _STANDINGS = ("clocks", "scores", "handicaps", "rows", "label_range")
 
 
 class _Checksummed(io.RawIOBase):
-    """Passes a file through, holding back its end until the seal can be filled in."""
+    """Checksums and writes on a second thread while the first encodes, and holds the file's end
+    back until the seal can be filled in."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._crc = file, 0
-        self.held: bytearray | None = None
+    def __init__(
+        self, file: BinaryIO, pool: ThreadPoolExecutor, progress: Callable[[int], None]
+    ) -> None:
+        self._file, self._pool, self._progress, self._crc = file, pool, progress, 0
+        self._waiting: list[bytes] = []
+        self._writes: collections.deque[Future[None]] = collections.deque()
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        self._crc = zlib.crc32(data, self._crc)
-        if self.held is None:
-            self._file.write(data)
-        else:
-            self.held += data
+        self._waiting.append(data)
         return len(data)
 
+    def send(self) -> None:
+        self._writes.append(self._pool.submit(self._put, self._waiting))
+        self._waiting = []
+        if len(self._writes) > 4:
+            self._writes.popleft().result()
+
+    def _put(self, parts: list[bytes]) -> None:
+        for part in parts:
+            self._crc = zlib.crc32(part, self._crc)
+            self._file.write(part)
+        self._progress(sum(map(len, parts)))
+
     def seal(self) -> None:
-        assert self.held is not None
-        *_, match = _SEAL.finditer(bytes(self.held))
-        self.held[match.start(2) : match.end(2)] = b"%08x" % self._crc
-        self._file.write(self.held)
+        for write in self._writes:
+            write.result()
+        end = b"".join(self._waiting)
+        *_, match = _SEAL.finditer(end, max(0, len(end) - _FOOTER_END))
+        self._file.write(
+            end[: match.start(2)] + b"%08x" % zlib.crc32(end, self._crc) + end[match.end(2) :]
+        )
 
 
 def save(core: Core, path: Path) -> None:
     with replacing(path) as file:
-        write(core, file)
+        write(core, file, Drain(file))
 
 
 def to_bytes(core: Core) -> bytes:
@@ -79,10 +97,10 @@ def from_bytes(data: bytes) -> Core:
     return read(pa.BufferReader(data), "the serialised model")
 
 
-def write(core: Core, file: BinaryIO) -> None:
+def write(core: Core, file: BinaryIO, progress: Callable[[int], None] = lambda size: None) -> None:
     import pyarrow.parquet as pq
 
-    with core.lock:
+    with core.lock, ThreadPoolExecutor(1) as pool:
         learner = core.learner if core.is_started else None
         fields = [("key", pa.uint64()), ("name", pa.binary())]
         if learner:
@@ -90,18 +108,19 @@ def write(core: Core, file: BinaryIO) -> None:
             fields += [(f"state_{k}", record) for k in range(len(learner.team))]
         schema = pa.schema([pa.field(*field, nullable=False) for field in fields])
         small = learner is not None and (learner.is_frozen or learner.racing)
-        sink = _Checksummed(file)
+        sink = _Checksummed(file, pool, progress)
         with pq.ParquetWriter(
             pa.PythonFile(sink, "w"),
             schema,
             compression="zstd" if small else "none",
             use_dictionary=False,
             write_statistics=False,
+            write_batch_size=1 << 15,
             store_schema=False,
         ) as writer:
-            if learner:
-                _write_slots(learner, writer)
-            sink.held = bytearray()
+            for batch in _slot_batches(learner, schema) if learner else ():
+                writer.write_batch(batch)
+                sink.send()
             seal = f"leanline model, format {FORMAT}, crc32 {_BLANK.decode()}"
             writer.add_key_value_metadata(
                 {"leanline": json.dumps(_describe(core) | {"seal": seal})}
@@ -109,7 +128,7 @@ def write(core: Core, file: BinaryIO) -> None:
         sink.seal()
 
 
-def _write_slots(learner: Learner, writer: Any) -> None:
+def _slot_batches(learner: Learner, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     slots, (keys, name_ends, names, _) = len(learner.vocabulary), learner.vocabulary.entries
     states = learner.team.state(slots)
     step = max(
@@ -124,9 +143,9 @@ def _write_slots(learner: Learner, writer: Any) -> None:
         ]
         for state in states[:, first : first + size]:
             columns.append(
-                pa.Array.from_buffers(writer.schema.types[-1], size, [None, pa.py_buffer(state)])
+                pa.Array.from_buffers(schema.types[-1], size, [None, pa.py_buffer(state)])
             )
-        writer.write_batch(pa.record_batch(columns, writer.schema))
+        yield pa.record_batch(columns, schema)
 
 
 def _packed(data: Any) -> str:

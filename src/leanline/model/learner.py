@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from leanline.features.rows import Rows
-from leanline.jit import F64, F64_2, F64_3, scratch
+from leanline.jit import F64_2, F64_3
+from leanline.jit.memory import map_ahead
 from leanline.learn import averaging, race
-from leanline.learn.loop import FIRST_SLOT, SlotRows, Workspace
+from leanline.learn.loop import FIRST_SLOT, Workspace
 from leanline.learn.methods import frozen
 from leanline.learn.team import Team
+from leanline.model.pieces import Piece
 from leanline.vocabulary.admission import new_sketch
 from leanline.vocabulary.index import Policy
 from leanline.vocabulary.vocabulary import SLOT_BYTES, Vocabulary
@@ -27,6 +28,7 @@ EVICTION_BYTES = 12
 HISTORY_POINTS = 2
 """In each doubling of the rows."""
 
+MANY_NEW, PIECES_AHEAD = 20_000, 5
 MOST_SLOTS = 1 << 30
 STEP_WORK, STEP_FLOATS = 1 << 23, 1 << 21
 """Limits on one call of the loop, so that signals are seen soon and outcomes stay small."""
@@ -91,61 +93,45 @@ class Learner:
     def workspace(self, longest_row: int) -> Workspace:
         return max(self.teams, key=lambda team: team.stride).workspace(longest_row)
 
-    def _prepare(
-        self, rows: Rows, labels: F64, weights: F64, offsets: F64, teams: int
-    ) -> tuple[SlotRows, Workspace, int]:
-        """The rows as the loop takes them, its scratch, and the most rows for one call."""
-        entries, size = int(rows.indptr[-1]), len(labels)
-        slot_rows = SlotRows(
-            rows.indptr,
-            *scratch(2 * entries, np.int32).reshape(2, entries),
-            rows.values,
-            labels,
-            weights,
-            offsets,
-        )
-        work = self.workspace(int((rows.indptr[1:] - rows.indptr[:-1]).max(initial=0)))
-        per_row = (entries // max(size, 1) + 8) * self.team.board.outputs
-        return (
-            slot_rows,
-            work,
-            max(1, min(STEP_WORK // per_row, STEP_FLOATS // self.team.width) // teams),
-        )
+    def _prepare(self, piece: Piece, candidates: int) -> tuple[Workspace, int]:
+        """The loop's scratch, and the most rows for one call."""
+        indptr, team = piece.rows.indptr, self.team
+        work = self.workspace(int((indptr[1:] - indptr[:-1]).max(initial=0)))
+        per_row = (int(indptr[-1]) // len(indptr) + 8) * team.board.outputs
+        return work, max(1, min(STEP_WORK // per_row, STEP_FLOATS // team.width) // candidates)
 
-    def learn(
-        self, rows: Rows, labels: F64, weights: F64, offsets: F64
-    ) -> Iterator[tuple[int, list[F64_3]]]:
+    def expect(self, features: int) -> None:
+        """Get memory ready for this many new features. Any thread may call this."""
+        if features > MANY_NEW:
+            team, used, coming = self.team, len(self.vocabulary), PIECES_AHEAD * features
+            keys, name_ends, names, _ = self.vocabulary.entries
+            for array, each in (keys, 1), (name_ends, 1), (team.board.state[0], team.stride):
+                map_ahead(array, used * each, coming * each)
+            map_ahead(names, name_ends[used], coming * name_ends[used] // used)
+
+    def learn(self, piece: Piece) -> Iterator[tuple[int, list[F64_3]]]:
         """Yields (first row, each team's outcomes) as it goes, and always at a milestone."""
-        slot_rows, work, most = self._prepare(
-            rows, labels, weights, offsets, sum(map(len, self.teams))
-        )
-        start = 0
-        while start < len(labels):
-            stop = min(start + most, len(labels))
+        work, most = self._prepare(piece, sum(map(len, self.teams)))
+        start, end = 0, len(piece.slot_rows.labels)
+        while start < end:
+            stop = min(start + most, end)
             outcomes = [np.empty((len(team), stop - start, team.width)) for team in self.teams]
-            reached, diverged = self.step(rows, slot_rows, start, stop, work, outcomes)
+            reached, diverged = self.step(piece, start, stop, work, outcomes)
             yield start, [planes[:, : reached - start] for planes in outcomes]
             if diverged:
-                raise DivergedError(reached)
+                raise DivergedError(piece.first + reached)
             self.tidy()
             start = reached
 
     def step(
-        self,
-        rows: Rows,
-        slot_rows: SlotRows,
-        start: int,
-        stop: int,
-        work: Workspace,
-        outcomes: Sequence[F64_3],
+        self, piece: Piece, start: int, stop: int, work: Workspace, outcomes: Sequence[F64_3]
     ) -> tuple[int, bool]:
         """Learn from `start` towards `stop`. Returns the row reached, and whether it diverged.
         `tidy` must follow."""
+        _, rows, slot_rows, found = piece
         vocabulary, policy, used = self.vocabulary, self.policy, len(self.vocabulary)
         stop = min(stop, start + self.milestone - self.teams[0].rows)
-        stop, self._full = vocabulary.intern(
-            rows, slot_rows.labels, start, stop, slot_rows.slots, slot_rows.spare, policy
-        )
+        stop, self._full = vocabulary.intern(rows, slot_rows.labels, start, stop, found, policy)
         reached = stop
         for team, planes in zip(self.teams, outcomes, strict=True):
             team.reserve(used, len(vocabulary), policy.budget // policy.slot_cost)
@@ -213,23 +199,19 @@ class Learner:
             each.keep_slots(chosen, slots)
         self.evicted += slots - len(chosen)
 
-    def score(
-        self, rows: Rows, labels: F64, weights: F64, offsets: F64
-    ) -> Iterator[tuple[int, F64_2]]:
-        """Yields (first row, the leader's outcomes). Changes nothing."""
-        slot_rows, work, most = self._prepare(rows, labels, weights, offsets, 1)
-        self.vocabulary.look_up(rows.keys, len(slot_rows.slots), slot_rows.slots, slot_rows.spare)
-        team = self.team
-        for start in range(0, len(labels), most):
-            stop = min(start + most, len(labels))
+    def score(self, piece: Piece) -> Iterator[F64_2]:
+        """Yields the leader's outcomes as it goes. Changes nothing."""
+        (work, most), team, size = self._prepare(piece, 1), self.team, len(piece.slot_rows.labels)
+        self.vocabulary.look_up(piece.rows.keys, piece.rows.indptr[-1], piece.found)
+        for start in range(0, size, most):
+            stop = min(start + most, size)
             outcomes = np.empty((1, stop - start, team.width))
-            if (
-                reached := team.loop(
-                    team.board, slot_rows, start, stop, team.leader, work, outcomes
-                )
-            ) < stop:
-                raise DivergedError(reached)
-            yield start, outcomes[0]
+            reached = team.loop(
+                team.board, piece.slot_rows, start, stop, team.leader, work, outcomes
+            )
+            if reached < stop:
+                raise DivergedError(piece.first + reached)
+            yield outcomes[0]
 
     def evidence(self, weights: F64_2) -> F64_2:
         """|w|·√n: how much each weight has earned its place. A scoring model is stored best first."""

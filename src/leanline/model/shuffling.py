@@ -13,6 +13,11 @@ from leanline.read.batches import Batch
 HAND_ENTRIES = 1 << 18
 
 
+def held_bytes(rows: Rows) -> int:
+    entries = int(rows.indptr[-1])
+    return entries * sum(array.itemsize for array in rows[1:-1]) + int(rows.name_ends[entries])
+
+
 class Hand(Batch):
     """Rows dealt from a deck, which still know where they came from."""
 

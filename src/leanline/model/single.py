@@ -12,7 +12,9 @@ from leanline.interrupts import Interrupts
 from leanline.jit import F64
 from leanline.learn.loop import SlotRows
 from leanline.model.core import Core
+from leanline.model.pieces import Piece
 from leanline.read.dicts import Row, cell_text
+from leanline.vocabulary.vocabulary import Found
 
 
 class SingleRows:
@@ -35,11 +37,14 @@ class SingleRows:
     def _encode(self, row: Row, teach: bool) -> Rows | None:
         rows = self._encoder.encode(row, teach)
         if rows is not self._rows and rows is not None:  # the encoder has new buffers
-            slots, spare = np.empty((2, len(rows.keys)), np.int32)
-            self._learning = SlotRows(
-                rows.indptr, slots, spare, rows.values, self._labels, self._weights, np.zeros(1)
+            found = Found(*np.empty((2, len(rows.keys)), np.int32))
+            learning = SlotRows(
+                rows.indptr, found.slots, rows.values, self._labels, self._weights, np.zeros(1)
             )
-            self._scoring = self._learning._replace(labels=self._unlabelled)
+            self._piece, self._scoring = (
+                Piece(0, rows, learning, found),
+                learning._replace(labels=self._unlabelled),
+            )
             self._rows, self._work = rows, self._core.learner.workspace(len(rows.keys))
         return rows
 
@@ -48,9 +53,7 @@ class SingleRows:
             return None
         scorer = self._core.scorer()
         team = scorer.teams[0]
-        scorer.vocabulary.look_up(
-            rows.keys, rows.indptr[1], self._scoring.slots, self._scoring.spare
-        )
+        scorer.vocabulary.look_up(rows.keys, rows.indptr[1], self._piece.found)
         reached = team.loop(
             team.board, self._scoring, 0, 1, team.leader, self._work, self._outcomes[0]
         )
@@ -71,14 +74,14 @@ class SingleRows:
 
     def learn(self, row: Row, label: Any, weight: float) -> bool:
         core = self._core
-        if (code := self._code(label)) is None or (rows := self._encode(row, True)) is None:
+        if (code := self._code(label)) is None or self._encode(row, True) is None:
             return False
         self._labels[0] = code
         self._weights[0] = weight / core.settings.negative_rate if code == 0 else weight
         learner, reached = core.learner, 0
         core.untrim()
         while not reached:  # an eviction may have to come first
-            reached, diverged = learner.step(rows, self._learning, 0, 1, self._work, self._outcomes)
+            reached, diverged = learner.step(self._piece, 0, 1, self._work, self._outcomes)
             if diverged:
                 return False
             if reached:

@@ -1,5 +1,7 @@
 """Read and parse ahead of the consumer, on other threads, and deliver in order."""
 
+import collections
+import functools
 import itertools
 import os
 import queue
@@ -24,14 +26,30 @@ def worker_count() -> int:
 def read_ahead(
     sources: Sequence[Source], jobs: Iterator[Job], finish: Callable[[Batch], T]
 ) -> Generator[T | None]:
-    """`finish(job())` for each job. An error is raised in its turn, after the batches before it."""
+    """`finish(job())` for each job of these sources."""
+    return in_parallel(
+        (functools.partial(_both, job, finish) for job in jobs),
+        threads=all(source.threadsafe for source in sources),
+        live=any(source.live for source in sources),
+    )
+
+
+def _both(job: Job, finish: Callable[[Batch], T]) -> T:
+    return finish(job())
+
+
+def in_parallel(
+    jobs: Iterator[Callable[[], T]], threads: bool, live: bool = False
+) -> Generator[T | None]:
+    """The jobs' results. An error is raised in its turn, after the results before it. With `live`,
+    the next job may be long in coming."""
     jobs = _ending_in_errors(jobs)
-    live = any(source.live for source in sources)
     if not live:
-        first = list(itertools.islice(jobs, 2))
-        jobs = itertools.chain(first, jobs)
-        if len(first) < 2 or not all(source.threadsafe for source in sources):
-            yield from (finish(job()) for job in jobs)
+        first = collections.deque(itertools.islice(jobs, 2 * threads))
+        alone = len(first) < 2
+        jobs = itertools.chain((first.popleft() for _ in range(len(first))), jobs)
+        if alone:
+            yield from (job() for job in jobs)
             return
 
     results: queue.SimpleQueue[Future[T] | None] = queue.SimpleQueue()
@@ -47,14 +65,14 @@ def read_ahead(
                     return
                 results.put(result := Future[T]())
             try:
-                result.set_result(finish(job()))
+                result.set_result(job())
             except BaseException as error:
                 result.set_exception(error)
             del job, result
 
     # Daemons, because one may wait on a silent pipe for ever.
-    threads = [threading.Thread(target=work, daemon=True) for _ in range(worker_count())]
-    for thread in threads:
+    workers = [threading.Thread(target=work, daemon=True) for _ in range(worker_count())]
+    for thread in workers:
         thread.start()
     try:
         while True:
@@ -68,15 +86,15 @@ def read_ahead(
                 room.release()
     finally:
         stopped.set()
-        room.release(len(threads))
-        for thread in () if live else threads:
+        room.release(len(workers))
+        for thread in () if live else workers:
             thread.join()
 
 
-def _ending_in_errors(jobs: Iterator[Job]) -> Iterator[Job]:
+def _ending_in_errors(jobs: Iterator[Callable[[], T]]) -> Iterator[Callable[[], T]]:
     try:
         yield from jobs
     except Exception as error:
-        failure: Future[Batch] = Future()
+        failure: Future[T] = Future()
         failure.set_exception(error)
         yield failure.result

@@ -56,6 +56,8 @@ class Cells(NamedTuple):
     stride: int
     shapes: I32
     """For each row, which `Shape` names its positions."""
+    gap: int = 0
+    """The bytes at the end of each cell that only separate it from the next."""
 
 
 class Shape(NamedTuple):

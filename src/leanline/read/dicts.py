@@ -9,6 +9,7 @@ import numpy as np
 
 from leanline.errors import DataError
 from leanline.jit import I32, U8, kernel
+from leanline.jit.memory import equal_bits, trailing_zeros
 from leanline.read.batches import (
     LIST_MARK,
     PLAIN,
@@ -22,6 +23,7 @@ from leanline.read.batches import (
     Want,
     padded,
 )
+from leanline.read.blocks import first_bits
 from leanline.read.options import Request
 
 Row = Mapping[Any, Any]
@@ -76,10 +78,13 @@ def row_text(row: Row) -> tuple[Row, str]:
 def split_cells(data: U8, size: int, offsets: I32) -> bool:
     """Fill `offsets` from the zero bytes. Returns False if some were inside cells."""
     cell = offsets[0] = 0
-    for at in range(size):
-        offsets[min(cell + 1, len(offsets) - 1)] = at + 1
-        cell += data[at] == 0
-    offsets[len(offsets) - 1] = size
+    for at in range(0, size, 64):
+        zeros = equal_bits(data, at, 0) & first_bits(size - at)
+        while zeros:
+            cell += 1
+            offsets[min(cell, len(offsets) - 1)] = at + trailing_zeros(zeros) + 1
+            zeros &= zeros - np.uint64(1)
+    offsets[len(offsets) - 1] = size + 1
     return bool(cell == len(offsets) - 2)
 
 
@@ -123,7 +128,7 @@ class DictTable(Table):
             texts = (cell_text(value) for row, _ in pairs for value in row.values())
             offsets[1:] = np.cumsum([len(text.encode(errors="replace")) + 1 for text in texts])
             offsets[0] = 0
-        grid = Grid(Cells(data, offsets, firsts[:-1], 1, shapes), list(map(shape_of, ids)))
+        grid = Grid(Cells(data, offsets, firsts[:-1], 1, shapes, gap=1), list(map(shape_of, ids)))
         return grid if text.isascii() else grid.composed()
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from leanline.features.encoder import encode
+from leanline.features.rows import Detail
 from leanline.jit import F64_2
 from leanline.learn.loop import FIRST_SLOT, INTERCEPT
 from leanline.learn.metrics import Metrics
@@ -20,6 +21,7 @@ from leanline.model.skipped import Skipped, usable_rows
 from leanline.read.batches import Source
 from leanline.read.columns import binary_array, from_numpy, to_numpy
 from leanline.read.options import ReadOptions
+from leanline.vocabulary.vocabulary import Found
 
 UNLIMITED = 1 << 60
 """A shard never evicts, since slots must stand still until its changes are taken."""
@@ -76,7 +78,7 @@ def learn_shard(
     learner.limit(UNLIMITED, core.settings.min_count)
     metrics, skipped = Metrics(core.loss), Skipped(options.skip_bad_rows)
     for job in source.jobs(core.request(options, needs_label=True)):
-        examples = encode(job(), core.schema, labelled=True)
+        examples = encode(job(), core.schema, labelled=True, detail=Detail.NAMES)
         for _, outcomes, labels, weights in core.learn(
             examples, usable_rows(examples, options.skip_bad_rows), fresh=False
         ):
@@ -146,8 +148,9 @@ def apply_changes(core: Core, features: pa.RecordBatch) -> None:
         return
     learner, vocabulary, team = core.learner, core.learner.vocabulary, core.learner.team
     keys, used = to_numpy(features["key"], np.uint64).copy(), len(vocabulary)
-    slots, spare = np.empty((2, len(keys)), np.int32)
-    vocabulary.look_up(keys, len(keys), slots, spare)
+    found = Found(*np.empty((2, len(keys)), np.int32))
+    vocabulary.look_up(keys, len(keys), found)
+    slots = found.slots
     new = np.flatnonzero(slots == 0)
     if len(new):
         _, ends, text = features["name"].take(from_numpy(new)).buffers()

@@ -103,6 +103,7 @@ def look_up(table: Table, keys: U64, start: int, stop: int, slots: I32, unknown:
     for first in range(start, stop, STRETCH):
         listed = count
         for at in range(first, min(first + STRETCH, stop)):
+            prefetch(keys, at + STRETCH // 16)
             slot = front[keys[at] >> np.uint64(64 - FRONT_BITS)] ^ keys[at] << np.uint64(FRONT_BITS)
             slots[at], unknown[listed] = slot, at
             listed += slot >= np.uint64(1 << FRONT_BITS)

@@ -1,13 +1,13 @@
 """Every feature that has state, exactly and by name. There is no hashing trick."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from leanline.features.crosses import CROSS_MARK
 from leanline.features.rows import Rows
-from leanline.jit import F64, I32, I64, U8, U64, grown
+from leanline.jit import F64, I32, I64, U8, U64, grown, scratch
 from leanline.jit.memory import PADDING
 from leanline.read.columns import binary_array
 from leanline.vocabulary import index
@@ -29,11 +29,23 @@ def _entries(slots: int, name_bytes: int) -> Entries:
     )
 
 
+class Found(NamedTuple):
+    """The slots of some rows' keys, as they were at one time."""
+
+    slots: I32
+    spare: I32
+    """As long as `slots`. Its first `unknown` elements are the entries that had no slot."""
+    unknown: int = 0
+    era: object = None
+    """Slots move when features are evicted, which starts a new era."""
+
+
 class Vocabulary:
     def __init__(self, slots: int = 0, name_bytes: int = 0) -> None:
         """An empty one, with room for this much."""
         self.entries = _entries(len(RESERVED) + slots, name_bytes + PADDING)
         self._table: Table | None = None
+        self._era = object()
         ends = np.cumsum([0, *map(len, RESERVED)])
         self.extend(
             np.zeros(len(RESERVED), np.uint64), ends, np.frombuffer(b"".join(RESERVED), np.uint8)
@@ -89,24 +101,39 @@ class Vocabulary:
         entries.count[0] += len(keys)
         self._table = None
 
-    def look_up(self, keys: U64, count: int, slots: I32, spare: I32) -> None:
-        """Fill the first `count` slots, with 0 for unknown keys. `spare` is as long as `slots`."""
-        index.look_up(self._table or self.table, keys, 0, count, slots, spare)
+    def find(self, rows: Rows) -> Found:
+        """Any thread may ask, even while another adds features: a key that it misses is only looked
+        up again in its turn. While the table is being rebuilt, nothing is found."""
+        size = int(rows.indptr[-1])
+        slots, spare = scratch(2 * size, np.int32).reshape(2, size)
+        era, table = self._era, self._table
+        if table is None:
+            return Found(slots, spare)
+        return Found(slots, spare, index.look_up(table, rows.keys, 0, size, slots, spare), era)
+
+    def look_up(self, keys: U64, count: int, found: Found) -> None:
+        """Fill the first `count` slots, with 0 for unknown keys, unless that is already done."""
+        if found.era is not self._era:
+            index.look_up(self._table or self.table, keys, 0, count, found.slots, found.spare)
 
     def intern(
-        self, rows: Rows, labels: F64, start: int, stop: int, slots: I32, spare: I32, policy: Policy
+        self, rows: Rows, labels: F64, start: int, stop: int, found: Found, policy: Policy
     ) -> tuple[int, bool]:
-        """Fill `slots` for rows `start:stop`. Returns the row reached, and whether it is short of
-        `stop` because the budget is spent."""
-        count = index.look_up(
-            self._table or self.table,
-            rows.keys,
-            rows.indptr[start],
-            rows.indptr[stop],
-            slots,
-            spare,
-        )
-        done = 0
+        """Complete the slots of rows `start:stop`. Returns the row reached, and whether it is short
+        of `stop` because the budget is spent."""
+        slots, spare, done = found.slots, found.spare, 0
+        if found.era is self._era:
+            span = rows.indptr[[start, stop]].astype(np.int32)
+            done, count = spare[: found.unknown].searchsorted(span).tolist()
+        else:
+            count = index.look_up(
+                self._table or self.table,
+                rows.keys,
+                rows.indptr[start],
+                rows.indptr[stop],
+                slots,
+                spare,
+            )
         while done < count:
             why, start, more = index.admit(
                 self.table, self.entries, policy, rows, labels, start, spare[done:count], slots
@@ -130,8 +157,9 @@ class Vocabulary:
 
     def keep(self, slots: I64) -> None:
         """Keep only these rising slots, which become 0, 1, 2, ..."""
-        index.select(self.entries, slots, self.entries)
         self._table = None
+        self._era = object()
+        index.select(self.entries, slots, self.entries)
 
     def selection(self, slots: I64) -> "Vocabulary":
         """A new vocabulary of these slots, of which the reserved ones come first."""
