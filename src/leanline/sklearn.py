@@ -204,6 +204,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        # One pass over a few dozen unscaled rows does not reach a batch solver's score.
+        tags.classifier_tags.poor_score = True
         tags.classifier_tags.multi_class = self.loss in (None, "softmax")
         return tags
 

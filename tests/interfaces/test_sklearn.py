@@ -17,7 +17,14 @@ from leanline.sklearn import Classifier, Regressor
 from tests.helpers import FIXED, clicks
 
 X, Y = make_classification(
-    600, 12, n_informative=3, n_redundant=0, n_clusters_per_class=1, shuffle=False, random_state=0
+    600,
+    12,
+    n_informative=3,
+    n_redundant=0,
+    n_clusters_per_class=1,
+    class_sep=2.5,
+    shuffle=False,
+    random_state=0,
 )
 REPEATS = "an online learner takes one step for a row of weight 2, and two for a repeated row"
 

@@ -1,0 +1,96 @@
+"""Every entry point on every format and shape, small and large, with no settings."""
+
+import gzip
+import json
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+import leanline
+from benchmarks import shapes
+from benchmarks.clicklog import chunks, click_log
+from benchmarks.timing import LEANLINE, best_calls, run, show
+
+SHAPES = {
+    "clicks": (lambda rows: pa.concat_tables(chunks(rows, 1)), 500_000),
+    "5 columns": (shapes.narrow, 3_000_000),
+    "500 floats": (shapes.wide, 40_000),
+    "long URLs": (shapes.urls, 500_000),
+    "long documents": (lambda rows: shapes.documents(rows, 2000), 10_000),
+    "20 classes": (lambda rows: shapes.documents(rows, 40, 20), 100_000),
+}
+SMALL = 1000
+
+
+def written(table: pa.Table, path):
+    if path.exists():
+        return path
+    if path.suffix == ".parquet":
+        pq.write_table(table, path, row_group_size=len(table))
+    elif path.suffix == ".jsonl":
+        with path.open("w") as file:
+            file.writelines(
+                json.dumps(row) + "\n"
+                for batch in table.to_batches(10_000)
+                for row in batch.to_pylist()
+            )
+    else:
+        with gzip.open(path, "wb", 1) if path.suffix == ".gz" else path.open("wb") as file:
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(quoting_style="none"))
+    return path
+
+
+def inputs(options):
+    for shape, (make, large) in SHAPES.items():
+        for rows in (SMALL, large) if options.only in shape else ():
+            table, stem = make(rows), options.work / f"{shape.replace(' ', '-')}-{rows}"
+            for suffix in ("csv",) if rows == SMALL else ("csv", "csv.gz", "parquet", "jsonl"):
+                yield shape, suffix, rows, written(table, stem.with_suffix(f".{suffix}"))
+            if rows > SMALL:
+                yield shape, "pandas", rows, table.to_pandas()
+    for rows in (SMALL, 500_000) if options.only in "sparse text" else ():
+        yield "clicks", "vw", rows, click_log(options.work, rows, "vw")
+        yield "tf-idf", "svm", rows, shapes.tf_idf(options.work, rows, "svm")
+
+
+def in_python(data, model_file) -> list[float]:
+    found = best_calls({"train": lambda: leanline.train(data)}, 1)
+    model = found["train"][1]
+    calls = {
+        "predict": lambda: model.predict(data),
+        "evaluate": lambda: model.evaluate(data),
+        "save": lambda: model.save(model_file),
+        "load": lambda: leanline.load(model_file),
+        "export": lambda: model.export(model_file.with_suffix(".parquet")),
+    }
+    return [seconds for seconds, _ in (found | best_calls(calls, 1)).values()]
+
+
+def as_commands(data, model_file, with_compare: bool) -> list[float | None]:
+    commands = [
+        ["train", data, "-o", str(model_file)],
+        ["predict", model_file, data, "-o", str(model_file.with_suffix(".csv"))],
+        ["evaluate", model_file, data],
+        ["export", model_file, "-o", str(model_file.with_suffix(".csv"))],
+    ]
+    times = [run([*LEANLINE, *command]).seconds for command in commands]
+    return [*times, run([*LEANLINE, "compare", data]).seconds if with_compare else None]
+
+
+def main(options) -> None:
+    model_file, rows = options.work / "matrix.model", []
+    for shape, form, count, data in inputs(options):
+        times = in_python(data, model_file)
+        if form != "pandas":
+            times += as_commands(data, model_file, form in ("csv", "vw", "svm"))
+        rows.append([shape, form, f"{count:,}", *("" if t is None else f"{t:.2f}" for t in times)])
+    python, commands = (
+        ["train()", "predict()", "evaluate()", "save()", "load()", "export()"],
+        ["train", "predict", "evaluate", "export", "compare"],
+    )
+    show(
+        "Seconds, in Python and as whole commands",
+        ["shape", "format", "rows", *python, *commands],
+        rows,
+    )
