@@ -103,7 +103,8 @@ class Settings:
     baseline: float | None = None
     """A constant added to every margin. Default: 0, unless a self-tuned regression needs one."""
     average: bool | None = None
-    """Early on, score with a running mean of the weights. Default: in a self-tuned regression."""
+    """Early on, score with a running mean of the weights. Default: on when softmax or a
+    regression tunes its own learning rate."""
 
     passes: int = 1
     """Passes over the data. Metrics come from the first."""

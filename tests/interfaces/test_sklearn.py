@@ -13,8 +13,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import leanline
 from leanline.learn.methods import METHODS
+from leanline.read.lines import MatrixSource
 from leanline.sklearn import Classifier, Regressor
-from tests.helpers import FIXED, clicks
+from tests.helpers import FIXED, clicks, weights
 
 X, Y = make_classification(
     600,
@@ -75,6 +76,27 @@ def test_every_layout_gives_coefficients_that_line_up(form):
     np.testing.assert_array_equal(model.coef_, Classifier(random_state=0, **FIXED).fit(X, Y).coef_)
     np.testing.assert_allclose(
         model.decision_function(form(X)), X @ model.coef_[0] + model.intercept_
+    )
+
+
+@pytest.mark.parametrize("settings", [{}, {"min_count": 3}, {"memory": "64KB"}])
+def test_the_shortcut_for_known_columns_changes_nothing(settings, monkeypatch):
+    monkeypatch.setattr("leanline.read.lines.MATRIX_ENTRIES", 999)
+    matrix = sparse.random_array((15_000, 3000), density=0.002, format="csr", rng=0)
+    matrix.data, labels = matrix.data.round(2), np.arange(15_000) % 3 == 0
+    dump_svmlight_file(matrix, labels, "a.svm")
+    model = Classifier(shuffle=False, **FIXED, **settings).fit(matrix, labels).model_
+    assert weights(model) == weights(leanline.train("a.svm", **FIXED, **settings))
+
+
+def test_a_column_is_the_feature_that_svmlight_calls_by_its_number():
+    columns = [0, 9, *(10**k + d for k in range(1, 9) for d in (-1, 0, 7)), 12_345_678, 98_765_432]
+    columns = sorted(set(columns))
+    matrix = sparse.csr_array((np.ones(len(columns)), columns, [0, len(columns)]))
+    model = Regressor(**FIXED).fit(matrix, [5.0]).model_
+    assert list(weights(model))[1:] == list(map(str, columns))
+    assert (
+        model.predict_one(dict.fromkeys(columns, 1)) == model.predict(MatrixSource(matrix))[0] > 0.5
     )
 
 

@@ -97,6 +97,7 @@ def test_labels_far_from_zero_cost_nothing():
 def test_one_wild_cell_leaves_the_rest_unharmed():
     model = leanline.train(regression("a.svm", 0, wild=True))
     assert [weights(model)[name] for name in "012"] == pytest.approx([3, -2, 1], abs=0.2)
+    assert abs(weights(model).get("3", 0)) < 0.2
 
 
 def test_values_in_any_unit_are_learned():

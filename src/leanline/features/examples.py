@@ -33,6 +33,9 @@ class Examples:
     found: Any = None
     """The vocabulary's answer for these keys, if a reading thread has already asked."""
 
+    known: Any = None
+    """For a matrix: its other entries, if `rows` holds only those of new columns."""
+
     def __len__(self) -> int:
         return len(self.labels)
 

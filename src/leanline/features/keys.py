@@ -27,16 +27,24 @@ def fold(a: Word, b: Word) -> Word:
 
 
 @inline
+def hash_words(first: Word, second: Word, size: int, seed: Word) -> Word:
+    """The last step: a token's last 16 bytes or fewer, padded with zeros, and its whole length."""
+    high, low = multiply_wide(first ^ _A, second ^ seed)
+    return fold(low ^ _B ^ np.uint64(size), high ^ _C)
+
+
+@inline
 def hash_bytes(data: U8, start: int, end: int, seed: Word) -> Word:
-    size = np.uint64(end - start)
+    size = end - start
     while rarely(end - start > 16):
         seed = fold(load_word(data, start) ^ _A, load_word(data, start + 8) ^ seed)
         start += 16
     masks, left = _masks(), 2 * (end - start)
-    first = load_word(data, start) & masks[left]
-    second = load_word(data, start + 8) & masks[left + 1]
-    high, low = multiply_wide(first ^ _A, second ^ seed)
-    return fold(low ^ _B ^ size, high ^ _C)
+    first, second = (
+        load_word(data, start) & masks[left],
+        load_word(data, start + 8) & masks[left + 1],
+    )
+    return hash_words(first, second, size, seed)
 
 
 @inline

@@ -38,8 +38,10 @@ class SingleEncoder:
     def encode(self, row: Row, teach: bool) -> Rows | None:
         """None if the row needs more care than this: a new column, a bad cell, a huge text."""
         row, text = row_text(row)
-        raw = (text if text.isascii() else unicodedata.normalize("NFC", text)).encode(
-            errors="replace"
+        raw = (
+            text.encode()
+            if text.isascii()
+            else unicodedata.normalize("NFC", text).encode(errors="replace")
         )
         keys = tuple(row)
         if len(self._schema.columns) != self._columns or len(self._prepared) > 1024:

@@ -117,7 +117,7 @@ def add_words(
     total = 0.0
     for entry in range(first, draft.entries):
         total += out.values[entry]
-    scale = max(total, 1.0) ** (-1 / 3)
+    scale = math.sqrt(2 / max(total, 2.0))
     for entry in range(first, draft.entries):
         out.values[entry] = math.sqrt(out.values[entry]) * scale
     return draft

@@ -63,9 +63,22 @@ class _HelperCompiler(Compiler):  # type: ignore[misc]
 
 
 def _helper(function: F, inlined: bool) -> F:
-    return cast(
-        F, numba.njit(forceinline=inlined, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
+    dispatcher = numba.njit(forceinline=inlined, pipeline_class=_HelperCompiler, **_OPTIONS)(
+        function
     )
+    resolve = dispatcher.get_call_template
+
+    def as_annotated(arguments: Any, keywords: Any) -> Any:
+        """Numba would compile the helper again for every literal and every width of integer."""
+        hints = function.__annotations__.values()
+        kinds = [
+            _SCALARS.get(hint) or types.unliteral(kind)
+            for kind, hint in zip(arguments, hints, strict=False)
+        ]
+        return resolve(tuple(kinds), keywords)
+
+    dispatcher.get_call_template = as_annotated
+    return cast(F, dispatcher)
 
 
 def inline(function: F) -> F:

@@ -37,6 +37,9 @@ margin (which judges a race), its margins, and then its predictions."""
 LARGEST_STEP = 1e140
 """Gradients below this can be squared and summed for ever without overflow."""
 
+FAR_OUT = 100
+"""Times the range that a margin is clamped to."""
+
 LOOKAHEAD = 64
 
 
@@ -120,6 +123,14 @@ def _stage_row(rows: SlotRows, row: int, stride: int, work: Workspace) -> tuple[
 
 
 @inline
+def _trust(margin: float, floor: float, ceiling: float) -> float:
+    """1, unless the margin is so far out that the row must hold a wild value. A clamped slope
+    times that value would still freeze its feature, so the row then fades out."""
+    far = FAR_OUT * (ceiling - floor if floor > -math.inf else ceiling)
+    return 1.0 if abs(margin) <= far or far == 0 else (far / margin) ** 2
+
+
+@inline
 def _fetch_ahead(state: F64, base: int, stride: int, slots: I32, at: int) -> None:
     """Spread among the arithmetic, these cost less than in a burst."""
     if at + LOOKAHEAD + WIDTH <= len(slots):
@@ -146,7 +157,7 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
     gather, scatter, reload, spill = records(fields)
     root_n_field = min(1, fields - 1)
     span = (fields + 1) * WIDTH  # a gathered block: its fields, then its weights
-    one_output = loss.task != "multiclass"
+    one_output, is_regression = loss.task != "multiclass", loss.task == "regression"
 
     def loop(
         board: Board,
@@ -212,20 +223,23 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                     continue
 
                 floor, ceiling = limits(min(low, y), max(high, y))
-                if one_output and not floor <= margins[0] <= ceiling:
+                row_weight = rows.weights[row]
+                if is_regression:
+                    row_weight *= _trust(margins[0], floor, ceiling)
+                if is_regression and not floor <= margins[0] <= ceiling:
                     work.clamped[0] = min(max(margins[0], floor), ceiling)
                     margins, predictions = work.clamped[:1], work.clamped[1:]
                     predict(margins, predictions)
                     outcome[COST] = value(margins, predictions, y) - outcome[LEAST]
                 steepest = abs(slope(predictions, y, 0)) if one_output else 1.0
-                if not steepest * rows.weights[row] * board.copies * (reach + 1) < LARGEST_STEP:
+                if not steepest * row_weight * board.copies * (reach + 1) < LARGEST_STEP:
                     break
 
                 before, now = now, Now(now.t + 1, now.clock + tick(penalised, now.t + 1))
                 low, high = min(low, y), max(high, y)
                 kept = 0
                 for c in range(outputs):
-                    scale = rows.weights[row] * slope(predictions, y, c)
+                    scale = row_weight * slope(predictions, y, c)
                     for at in range(0, size, WIDTH):
                         old, w = (
                             reload(work.gathered, kept),

@@ -98,6 +98,8 @@ class Team:
             baseline=baseline,
             copies=1.0,
         )
+        self.room = FIRST_SLOT
+        """The slots that the state has room for."""
         self.loop = learning_loop(method, loss)
 
     def __len__(self) -> int:
@@ -109,7 +111,8 @@ class Team:
 
     @property
     def leader(self) -> int:
-        return int((self.board.scores * self.board.handicaps).argmin()) if len(self) > 1 else 0
+        board = self.board
+        return int((board.scores * board.handicaps).argmin()) if len(self.candidates) > 1 else 0
 
     @property
     def slot_bytes(self) -> int:
@@ -121,11 +124,11 @@ class Team:
 
     def reserve(self, used: int, slots: int, most: int) -> None:
         """Make room for `slots`, of which `used` may hold state."""
-        if self._floats(slots) > self.board.state.shape[1]:
-            state = grown(
-                self.board.state, used * self.stride, self._floats(slots), self._floats(most)
-            )
-            self.board = self.board._replace(state=state)
+        state = grown(self.board.state, used * self.stride, self._floats(slots), self._floats(most))
+        self.board, self.room = (
+            self.board._replace(state=state),
+            (state.shape[1] - self._floats(0)) // self.stride,
+        )
 
     def state(self, slots: int) -> F64_3:
         """A view by candidate, slot, and output and field."""

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leanline.errors import ModelError, UsageError
+from leanline.features.encoder import encode
 from leanline.features.examples import Examples
 from leanline.features.labels import Target, canonical
+from leanline.features.rows import Detail
 from leanline.features.schema import Schema
 from leanline.jit import F64, F64_2, F64_3
 from leanline.learn import averaging, metrics, race
@@ -20,6 +22,7 @@ from leanline.learn.metrics import Metrics
 from leanline.learn.team import Team
 from leanline.model.learner import HISTORY_POINTS, DivergedError, Learner, next_point
 from leanline.model.pieces import measure, pieces
+from leanline.read.batches import Batch
 from leanline.read.ledger import Ledger
 from leanline.read.options import ReadOptions, Request, fold
 from leanline.settings import ADJUSTABLE, ROLES, RULE, Settings, flag
@@ -132,7 +135,7 @@ class Core:
         baseline = scale.baseline if self.settings.baseline is None else self.settings.baseline
         average = self.settings.average
         if average is None:
-            average = "learning_rate" in tuned and self.loss.task == "regression"
+            average = "learning_rate" in tuned and self.loss.task != "binary"
         method = averaging.with_mean(self.method) if average else self.method
         self.install(self.new_learner([self.new_team(method, candidates, handicaps, baseline)]))
 
@@ -227,10 +230,14 @@ class Core:
         except DivergedError as error:
             raise examples.batch.error(error.row, DIVERGED) from None
 
-    def anticipate(self, examples: Examples) -> Examples:
-        """Look the keys up on a reading thread, which leaves less for the one that learns."""
-        if self._learner and not self.settings.cross:
-            examples.found = self._learner.vocabulary.find(examples.rows)
+    def anticipate(self, batch: Batch) -> Examples:
+        """Encode a batch for learning on a reading thread, and look up what can be. That leaves
+        less for the one thread that learns."""
+        learner = None if self.schema.crosses else self._learner
+        novel, known = learner.split(batch) if learner else (batch, None)
+        examples = encode(novel, self.schema, labelled=True, detail=Detail.NAMES)
+        examples.batch = batch
+        examples.known, examples.found = known, learner and learner.vocabulary.find(examples.rows)
         return examples
 
     def untrim(self) -> None:

@@ -92,9 +92,7 @@ class Feed:
         def finish(batch: Batch) -> Batch | Examples:
             if not encode or schema.kind is None or self.shuffled:
                 return batch
-            return self._core.anticipate(
-                encoder.encode(batch, schema, labelled=True, detail=Detail.NAMES)
-            )
+            return self._core.anticipate(batch)
 
         with contextlib.closing(read_ahead(self._sources, self._jobs(), finish)) as items:
             for item in items:

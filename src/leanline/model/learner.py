@@ -15,6 +15,9 @@ from leanline.learn.loop import FIRST_SLOT, Workspace
 from leanline.learn.methods import frozen
 from leanline.learn.team import Team
 from leanline.model.pieces import Piece
+from leanline.model.shortcut import ColumnSlots, Known
+from leanline.read.batches import Batch
+from leanline.read.lines import MatrixRows
 from leanline.vocabulary.admission import new_sketch
 from leanline.vocabulary.index import Policy
 from leanline.vocabulary.vocabulary import SLOT_BYTES, Vocabulary
@@ -52,7 +55,9 @@ class Learner:
         self, teams: Sequence[Team], vocabulary: Vocabulary, memory: int, min_count: int
     ) -> None:
         self.teams, self.vocabulary = list(teams), vocabulary
-        self.evicted, self._full = 0, False
+        self.evicted = 0
+        self._column_slots: ColumnSlots | None = None
+        self._full = self.is_untidy = False
         self._set_milestone()
         self.policy = Policy(0, 0, 1, np.zeros(0, np.uint8), np.zeros(1, np.int64))
         self.limit(memory, min_count)
@@ -95,10 +100,22 @@ class Learner:
 
     def _prepare(self, piece: Piece, candidates: int) -> tuple[Workspace, int]:
         """The loop's scratch, and the most rows for one call."""
-        indptr, team = piece.rows.indptr, self.team
+        indptr, team = piece.slot_rows.indptr, self.team
         work = self.workspace(int((indptr[1:] - indptr[:-1]).max(initial=0)))
         per_row = (int(indptr[-1]) // len(indptr) + 8) * team.board.outputs
         return work, max(1, min(STEP_WORK // per_row, STEP_FLOATS // team.width) // candidates)
+
+    def split(self, batch: Batch) -> tuple[Batch, Known | None]:
+        """The shortcut for a matrix, where the budget has room for all its columns: an eviction
+        would move the slots of batches that are on their way."""
+        if not isinstance(batch, MatrixRows):
+            return batch, None
+        columns, slots = batch.source.matrix.shape[1], self._column_slots
+        if self._spent() + columns * (self.policy.slot_cost + 14) > self.policy.budget:
+            return batch, None
+        if not slots or slots.era is not self.vocabulary.era or len(slots.by_column) != columns:
+            slots = self._column_slots = ColumnSlots(self.vocabulary, columns)
+        return slots.split(batch)
 
     def expect(self, features: int) -> None:
         """Get memory ready for this many new features. Any thread may call this."""
@@ -128,21 +145,22 @@ class Learner:
     ) -> tuple[int, bool]:
         """Learn from `start` towards `stop`. Returns the row reached, and whether it diverged.
         `tidy` must follow."""
-        _, rows, slot_rows, found = piece
-        vocabulary, policy, used = self.vocabulary, self.policy, len(self.vocabulary)
-        stop = min(stop, start + self.milestone - self.teams[0].rows)
+        _, rows, slot_rows, found, known = piece
+        vocabulary, policy, first = self.vocabulary, self.policy, self.teams[0]
+        used, t = vocabulary.entries.count.item(), first.board.rows.item()
+        stop = min(stop, start + self.milestone - t)
         stop, self._full = vocabulary.intern(rows, slot_rows.labels, start, stop, found, policy)
-        reached = stop
-        for team, planes in zip(self.teams, outcomes, strict=True):
-            team.reserve(used, len(vocabulary), policy.budget // policy.slot_cost)
-            reached = min(reached, team.learn(slot_rows, start, stop, work, planes))
-        if self.racing and self.team.board.reached.min() < reached:
-            self.narrow(np.flatnonzero(self.team.board.reached == reached).tolist())
+        if known:
+            known.settle(found.slots, *rows.indptr[[start, stop]])
+        reached, slots = stop, vocabulary.entries.count.item()
+        for at, team in enumerate(self.teams):
+            if slots > team.room:
+                team.reserve(used, slots, policy.budget // policy.slot_cost)
+            reached = min(reached, team.learn(slot_rows, start, stop, work, outcomes[at]))
+        if first.races and len(first.candidates) > 1 and first.board.reached.min() < reached:
+            self.narrow(np.flatnonzero(first.board.reached == reached).tolist())
+        self.is_untidy = self._full or first.board.rows.item() == self.milestone
         return reached, reached < stop
-
-    @property
-    def is_untidy(self) -> bool:
-        return self._full or self.teams[0].rows == self.milestone
 
     def tidy(self) -> None:
         team = self.team

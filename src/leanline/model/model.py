@@ -149,10 +149,9 @@ class Model:
             if weight is not None and not 0 <= weight <= HEAVIEST:
                 raise DataError(f"the weight {weight!r} is not a number from 0 to 1e30")
             single = self._single or self._fast_path()
-            if single and (weight is not None or core.schema.weight is None):
-                core.require_state()
-                if single.learn(row, label, 1.0 if weight is None else weight):
-                    return
+            plain = weight is not None or core.schema.weight is None
+            if single and plain and single.learn(row, label, 1.0 if weight is None else weight):
+                return
             source = DictSource([{**row, core.schema.label: label}], weight)
             Run(core, [source], self._options({"skip_bad_rows": False})).execute()
             core.untrim()
@@ -171,7 +170,7 @@ class Model:
         """What `predict` gives for one row: a float, or a class under softmax. Before the first
         row is learned, it is what a model with no weights would say: 0.5 unless `loss` is set."""
         with self.core.lock:
-            if not self.core.is_started:
+            if not self._single and not self.core.is_started:
                 require_row(row)
                 return _BLANK_PREDICTIONS[self.core.settings.loss or "logistic"]
             outcome = self._outcome(row)

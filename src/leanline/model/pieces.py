@@ -15,6 +15,7 @@ from leanline.jit import F64
 from leanline.learn import race
 from leanline.learn.loop import SlotRows
 from leanline.learn.losses.rule import Loss
+from leanline.model.shortcut import Known
 from leanline.read.ahead import in_parallel
 from leanline.vocabulary.vocabulary import Found, Vocabulary
 
@@ -25,6 +26,8 @@ class Piece(NamedTuple):
     rows: Rows
     slot_rows: SlotRows
     found: Found
+    known: Known | None = None
+    """If set, `rows` and `found` cover only its novel entries."""
 
 
 def pieces(
@@ -42,7 +45,13 @@ def pieces(
     def piece(first: int, rows: Rows, found: Found | None = None) -> Piece:
         own, found = slice(first, first + len(rows.indptr) - 1), found or vocabulary.find(rows)
         columns = examples.labels[own], weights[own], examples.offsets[own]
-        return Piece(first, rows, SlotRows(rows.indptr, found.slots, rows.values, *columns), found)
+        known: Known | None = examples.known
+        entries = (
+            (known.indptr[: stop + 1], known.slots, known.values)
+            if known
+            else (rows.indptr, found.slots, rows.values)
+        )
+        return Piece(first, rows, SlotRows(*entries, *columns), found, known)
 
     def expanded(expand: Callable[[], tuple[int, Rows]]) -> Piece:
         made = piece(*expand())
@@ -68,7 +77,7 @@ def pieces(
 def measure(sample: Iterator[Piece], most: int, loss: Loss, centred: bool) -> race.Scale:
     """The scale of the first `most` labelled rows."""
     parts: list[tuple[F64, ...]] = [(np.empty(0),) * 4]
-    for _, rows, slot_rows, _ in sample:
+    for _, rows, slot_rows, *_ in sample:
         labelled = ~np.isnan(slot_rows.labels)
         chosen = labelled & (np.cumsum(labelled) <= most)
         sizes = np.diff(rows.indptr)

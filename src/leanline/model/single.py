@@ -1,6 +1,5 @@
 """Learn and score one dict at a time: the same kernels as for batches, with every buffer kept."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -23,12 +22,13 @@ class SingleRows:
 
     def __init__(self, core: Core) -> None:
         self._core, self._encoder = core, SingleEncoder(core.schema)
+        self._learner, self._is_frozen = core.learner, core.learner.is_frozen
         self._rows: Rows | None = None
         self._labels, self._weights = np.zeros(1), np.ones(1)
         self._unlabelled = np.full(1, np.nan)
         self._outcomes = [np.empty((len(core.learner.team), 1, core.learner.team.width))]
         self._outcome = self._outcomes[0][0]
-        self._codes: dict[tuple[type, Any], float] = {}
+        self._codes: dict[Any, float] = {}
 
     @staticmethod
     def suits(core: Core) -> bool:
@@ -51,35 +51,40 @@ class SingleRows:
     def outcome(self, row: Row) -> F64 | None:
         if (rows := self._encode(row, False)) is None:
             return None
-        scorer = self._core.scorer()
+        scorer = self._core.scorer() if self._core.is_trimmed else self._learner
         team = scorer.teams[0]
-        scorer.vocabulary.look_up(rows.keys, rows.indptr[1], self._piece.found)
+        scorer.vocabulary.look_up(rows.keys, rows.indptr.item(1), self._piece.found)
         reached = team.loop(
             team.board, self._scoring, 0, 1, team.leader, self._work, self._outcomes[0]
         )
         return self._outcome[0] if reached else None
 
     def _code(self, label: Any) -> float | None:
-        key = type(label), label
-        if not isinstance(label, Hashable):
+        try:
+            return self._codes[label]
+        except (KeyError, TypeError):
+            target = self._core.target
+        try:
+            code = target.code(cell_text(label))
+        except BadLabelError:
             return None
-        if (code := self._codes.get(key)) is None:
-            try:
-                code = self._core.target.code(cell_text(label))
-            except BadLabelError:
-                return None
-            if self._core.target.classes and len(self._codes) < 1 << 16:
-                self._codes[key] = code
+        if target.classes and type(label) in (str, int, bool) and len(self._codes) < 1 << 16:
+            self._codes[label] = code
         return code
 
     def learn(self, row: Row, label: Any, weight: float) -> bool:
         core = self._core
-        if (code := self._code(label)) is None or self._encode(row, True) is None:
+        if (
+            self._is_frozen
+            or (code := self._code(label)) is None
+            or self._encode(row, True) is None
+        ):
             return False
         self._labels[0] = code
         self._weights[0] = weight / core.settings.negative_rate if code == 0 else weight
-        learner, reached = core.learner, 0
-        core.untrim()
+        learner, reached = self._learner, 0
+        if core.is_trimmed:
+            core.untrim()
         while not reached:  # an eviction may have to come first
             reached, diverged = learner.step(self._piece, 0, 1, self._work, self._outcomes)
             if diverged:

@@ -29,16 +29,12 @@ from leanline.read.options import Request
 Row = Mapping[Any, Any]
 
 BATCH_ROWS = 2048
-_SCALARS = {str, int, float, bool, type(None)}
 
 
 def cell_text(value: Any) -> str:
     """A value as it would stand in a CSV file."""
-    kind = type(value)
-    if kind is str:
-        return value  # type: ignore[no-any-return]
-    if kind is int or kind is bool:
-        return str(value)
+    if type(value) is str:
+        return value
     if value is None:
         return ""
     if isinstance(value, float):
@@ -52,13 +48,20 @@ def cell_text(value: Any) -> str:
     return "" if text in ("<NA>", "NaT") else text  # pandas' two kinds of missing
 
 
+_QUICK: dict[type, Callable[[Any], str]] = {
+    int: repr,
+    bool: repr,
+    float: cell_text,
+    type(None): {None: ""}.__getitem__,
+}
+"""`cell_text` for the commonest types, through built-ins where they do."""
+
+
 def flattened(row: Row, joint: str = ".") -> Row:
     """The row with nested objects spread out: `{"user": {"age": 3}}` has the column `user.age`."""
-    if _SCALARS.issuperset(map(type, row.values())):
-        return row
     flat: dict[Any, Any] = {}
     for key, value in row.items():
-        if isinstance(value, Mapping):
+        if type(value) not in (str, int, float) and isinstance(value, Mapping):
             flat.update({f"{key}{joint}{k}": v for k, v in flattened(value).items()})
         else:
             flat[key] = value
@@ -68,10 +71,10 @@ def flattened(row: Row, joint: str = ".") -> Row:
 def row_text(row: Row) -> tuple[Row, str]:
     """The flattened row, and its cells with a zero byte between them."""
     try:
-        return row, "\0".join(row.values())
-    except TypeError:
+        return row, "\0".join([v if type(v) is str else _QUICK[type(v)](v) for v in row.values()])
+    except KeyError:
         row = flattened(row)
-        return row, "\0".join([v if type(v) is str else cell_text(v) for v in row.values()])
+        return row, "\0".join(map(cell_text, row.values()))
 
 
 @kernel

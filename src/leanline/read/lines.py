@@ -1,5 +1,6 @@
 """Batches whose features are already named and valued: sparse text, and matrices."""
 
+import copy
 import functools
 import unicodedata
 from collections.abc import Iterator
@@ -7,7 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from leanline.jit import F64, I32, I64, U8, scratch
+from leanline.errors import DataError
+from leanline.jit import F64, I32, I64, U8
 from leanline.read.batches import Batch, Job, Mark, Source, padded
 from leanline.read.blocks import Block
 from leanline.read.options import Request
@@ -52,9 +54,19 @@ class MatrixRows(Batch):
             indptr = matrix.indptr
         entries = slice(indptr[0], indptr[-1])
         self.indptr: I64 = np.subtract(indptr, indptr[0], dtype=np.int64)
-        self.indices: I64 = scratch(self.indptr[-1], np.int64)
-        self.indices[:] = matrix.indices[entries]
+        self.indices: np.ndarray = matrix.indices[entries]
+        if (
+            len(self.indices)
+            and not 0 <= self.indices.min() <= self.indices.max() < matrix.shape[1]
+        ):
+            raise DataError(f"{source.name} has a column index outside its shape")
         self.values: F64 = np.require(matrix.data[entries], np.float64, "CW")
+
+    def thinned(self, indptr: I64, indices: np.ndarray) -> "MatrixRows":
+        """The same rows with only these entries, as ones."""
+        thin = copy.copy(self)
+        thin.indptr, thin.indices, thin.values = indptr, indices, np.ones(len(indices))
+        return thin
 
     @property
     def nbytes(self) -> int:

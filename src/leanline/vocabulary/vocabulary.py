@@ -45,7 +45,7 @@ class Vocabulary:
         """An empty one, with room for this much."""
         self.entries = _entries(len(RESERVED) + slots, name_bytes + PADDING)
         self._table: Table | None = None
-        self._era = object()
+        self.era = object()
         ends = np.cumsum([0, *map(len, RESERVED)])
         self.extend(
             np.zeros(len(RESERVED), np.uint64), ends, np.frombuffer(b"".join(RESERVED), np.uint8)
@@ -106,14 +106,14 @@ class Vocabulary:
         up again in its turn. While the table is being rebuilt, nothing is found."""
         size = int(rows.indptr[-1])
         slots, spare = scratch(2 * size, np.int32).reshape(2, size)
-        era, table = self._era, self._table
+        era, table = self.era, self._table
         if table is None:
             return Found(slots, spare)
         return Found(slots, spare, index.look_up(table, rows.keys, 0, size, slots, spare), era)
 
     def look_up(self, keys: U64, count: int, found: Found) -> None:
         """Fill the first `count` slots, with 0 for unknown keys, unless that is already done."""
-        if found.era is not self._era:
+        if found.era is not self.era:
             index.look_up(self._table or self.table, keys, 0, count, found.slots, found.spare)
 
     def intern(
@@ -122,21 +122,28 @@ class Vocabulary:
         """Complete the slots of rows `start:stop`. Returns the row reached, and whether it is short
         of `stop` because the budget is spent."""
         slots, spare, done = found.slots, found.spare, 0
-        if found.era is self._era:
+        if found.era is self.era:
             span = rows.indptr[[start, stop]].astype(np.int32)
             done, count = spare[: found.unknown].searchsorted(span).tolist()
         else:
             count = index.look_up(
                 self._table or self.table,
                 rows.keys,
-                rows.indptr[start],
-                rows.indptr[stop],
+                rows.indptr.item(start),
+                rows.indptr.item(stop),
                 slots,
                 spare,
             )
         while done < count:
             why, start, more = index.admit(
-                self.table, self.entries, policy, rows, labels, start, spare[done:count], slots
+                self._table or self.table,
+                self.entries,
+                policy,
+                rows,
+                labels,
+                start,
+                spare[done:count],
+                slots,
             )
             if why in (DONE, OVER_BUDGET):
                 return (stop, False) if why == DONE else (start, True)
@@ -158,7 +165,7 @@ class Vocabulary:
     def keep(self, slots: I64) -> None:
         """Keep only these rising slots, which become 0, 1, 2, ..."""
         self._table = None
-        self._era = object()
+        self.era = object()
         index.select(self.entries, slots, self.entries)
 
     def selection(self, slots: I64) -> "Vocabulary":
