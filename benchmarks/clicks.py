@@ -108,10 +108,8 @@ def floats(options) -> None:
 
 
 def csv(options) -> None:
-    data, test = (
-        click_log(options.work, options.rows, "csv"),
-        click_log(options.work, 500_000, "csv", seed=2),
-    )
+    data = click_log(options.work, options.rows, "csv")
+    test = click_log(options.work, 500_000, "csv", seed=2)
     inputs = {
         "leanline": [data, "--category", "*", *FLAGS],
         "leanline, Parquet": [

@@ -7,11 +7,25 @@ import random
 import time
 
 SEEDS = {
-    "vw": b"1 2 0.5 'tag|user:2 age:0.5 city:Oslo a a |ad :3 :4 x=y\n-1 | caf\xc3\xa9 b:1e-3\r\n0 t|a b |c d |e f \n| c\n",
-    "svm": b"1 qid:3 1:0.5 20:-1.25e-3 007:1 # note\n-1 18446744073709551615:2 3:0.123456789012345678901234\n",
-    "csv": b'Title\nlabel,id,x,at,note\n1,007,"1,234.5",2024-01-05T10:30:00+02:00,"a ""b""\nc d e"\n0,7.0,$3,5 Jan 2024 1:30 PM,\xe5\xbe\x88\xe5\xa5\xbd ok now then\n,,,,\n',
-    "tsv": b'label\tx\tnote\n1\t1,5\t"so good, so very good\n0\tNA\ttrue\n1\t\xe2\x88\x922,25\tnull\n',
-    "jsonl": b'{"label":1,"a":[1,"b",null],"u":{"x":1.5},"t":"one two three four"}\n{"label":0,"a":"\\u0000\\ud800","n":NaN}\n',
+    "vw": (
+        b"1 2 0.5 'tag|user:2 age:0.5 city:Oslo a a |ad :3 :4 x=y\n"
+        b"-1 | caf\xc3\xa9 b:1e-3\r\n0 t|a b |c d |e f \n| c\n"
+    ),
+    "svm": (
+        b"1 qid:3 1:0.5 20:-1.25e-3 007:1 # note\n"
+        b"-1 18446744073709551615:2 3:0.123456789012345678901234\n"
+    ),
+    "csv": (
+        b'Title\nlabel,id,x,at,note\n1,007,"1,234.5",2024-01-05T10:30:00+02:00,"a ""b""\n'
+        b'c d e"\n0,7.0,$3,5 Jan 2024 1:30 PM,\xe5\xbe\x88\xe5\xa5\xbd ok now then\n,,,,\n'
+    ),
+    "tsv": (
+        b'label\tx\tnote\n1\t1,5\t"so good, so very good\n0\tNA\ttrue\n1\t\xe2\x88\x922,25\tnull\n'
+    ),
+    "jsonl": (
+        b'{"label":1,"a":[1,"b",null],"u":{"x":1.5},"t":"one two three four"}\n'
+        b'{"label":0,"a":"\\u0000\\ud800","n":NaN}\n'
+    ),
 }
 PIECES = [bytes([b]) for b in b"\0\x1f\x80\xc2\xa0\xff\r\n\t \"'|:,;.#-+e0159{}[]"] + [
     b"9" * 25,
@@ -65,5 +79,6 @@ def main(options) -> None:
         except leanline.DataError:
             counts["refusals"] += 1
     print(
-        f"{counts['models']:,} models and {counts['refusals']:,} refusals, with no crash and no hang"
+        f"{counts['models']:,} models and {counts['refusals']:,} refusals, with no crash "
+        "and no hang"
     )

@@ -88,10 +88,8 @@ def single_rows(options) -> None:
     lines = vw_lines(table, namespaces=False).to_pybytes().decode().splitlines()
     rows, labels = table.drop_columns("label").to_pylist(), table["label"].to_pylist()
     one_hot = [{f"{k}={v}": 1 for k, v in row.items() if v is not None} for row in rows]
-    ours, vw = (
-        leanline.Model(category="*", **SETTINGS),
-        vowpalwabbit.Workspace(arg_list=[*VW_FLAGS, "--quiet"]),
-    )
+    ours = leanline.Model(category="*", **SETTINGS)
+    vw = vowpalwabbit.Workspace(arg_list=[*VW_FLAGS, "--quiet"])
     river = linear_model.LogisticRegression(optim.FTRLProximal(alpha=0.05, beta=1, l1=1, l2=0))
     calls = {
         "River learn_one, given one-hot dicts": lambda: list(map(river.learn_one, one_hot, labels)),

@@ -85,10 +85,8 @@ def main(options) -> None:
         if form != "pandas":
             times += as_commands(data, model_file, form in ("csv", "vw", "svm"))
         rows.append([shape, form, f"{count:,}", *("" if t is None else f"{t:.2f}" for t in times)])
-    python, commands = (
-        ["train()", "predict()", "evaluate()", "save()", "load()", "export()"],
-        ["train", "predict", "evaluate", "export", "compare"],
-    )
+    python = ["train()", "predict()", "evaluate()", "save()", "load()", "export()"]
+    commands = ["train", "predict", "evaluate", "export", "compare"]
     show(
         "Seconds, in Python and as whole commands",
         ["shape", "format", "rows", *python, *commands],

@@ -75,16 +75,13 @@ def other_losses(options) -> None:
         ["abalone", "squared error", *(metrics.mean_squared_error(truth, p) for p in (ours, ridge))]
     ]
 
-    lines, changed = (
-        gzip.decompress(train.read_bytes()).decode().splitlines(),
-        options.work / "abalone.svm",
-    )
+    lines = gzip.decompress(train.read_bytes()).decode().splitlines()
+    changed = options.work / "abalone.svm"
     changed.write_text(
         "\n".join(f"{float(line.split()[0]) * 1e4} {line.partition(' ')[2]}" for line in lines)
     )
-    print(
-        f"abalone, labels × 10,000: predictions differ by {np.abs(leanline.train(changed).predict(test) / 1e4 / ours - 1).max():.1e}"
-    )
+    ratios = leanline.train(changed).predict(test) / 1e4 / ours
+    print(f"abalone, labels × 10,000: predictions differ by {np.abs(ratios - 1).max():.1e}")
     costs, rng = [], np.random.default_rng(0)
     for _ in range(20):
         words = lines[row := rng.integers(len(lines))].split()
@@ -95,7 +92,8 @@ def other_losses(options) -> None:
             - 1
         )
     print(
-        f"abalone, one cell of 1e9, in 20 places: median {np.median(costs):+.1%}, worst {max(costs):+.1%}\n"
+        f"abalone, one cell of 1e9, in 20 places: median {np.median(costs):+.1%}, worst "
+        f"{max(costs):+.1%}\n"
     )
 
     train, test = map(pd.read_csv, files(options, "randhie"))

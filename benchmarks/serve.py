@@ -22,7 +22,8 @@ async def predict(request):
     return JSONResponse({"predictions": [0.5] * len((await request.json())["rows"])})
 
 app = Starlette(routes=[Route("/predict", predict, methods=["POST"])])
-uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning", access_log=False, proxy_headers=False)
+lean = {"log_level": "warning", "access_log": False, "proxy_headers": False}
+uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), **lean)
 """
 
 

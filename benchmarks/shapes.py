@@ -19,11 +19,9 @@ def _joined(items: pa.Array, sizes: np.ndarray) -> pa.Array:
 
 def narrow(rows: int) -> pa.Table:
     rng = np.random.default_rng(0)
-    user, site, price = (
-        zipf(rng, 1e6, rows),
-        zipf(rng, 1e3, rows),
-        rng.lognormal(size=rows).round(2),
-    )
+    user = zipf(rng, 1e6, rows)
+    site = zipf(rng, 1e3, rows)
+    price = rng.lognormal(size=rows).round(2)
     columns = {"user": hex_ids(user, 1), "site": hex_ids(site, 2), "price": price, "slot": site % 7}
     return pa.table({"label": _labels(rng, planted(site, 2) - price / 2), **columns})
 
@@ -43,10 +41,8 @@ def wide(rows: int) -> pa.Table:
 def urls(rows: int) -> pa.Table:
     rng = np.random.default_rng(0)
     pages = [zipf(rng, 1e6, rows) for _ in range(3)]
-    stem, query = (
-        "https://shop.example/catalogue/" + "section/" * 12,
-        "?utm_source=newsletter&utm_medium=email",
-    )
+    stem = "https://shop.example/catalogue/" + "section/" * 12
+    query = "?utm_source=newsletter&utm_medium=email"
     columns = {
         f"url{i}": pc.binary_join_element_wise(stem, hex_ids(p, i), query, "")
         for i, p in enumerate(pages)

@@ -15,10 +15,8 @@ for first in range(0, int(sys.argv[1]), 100_000):
 
 
 def main(options) -> None:
-    data, test = (
-        click_log(options.work, options.rows, "vw"),
-        click_log(options.work, 500_000, "vw", seed=2),
-    )
+    data = click_log(options.work, options.rows, "vw")
+    test = click_log(options.work, 500_000, "vw", seed=2)
     model, export = options.work / "ours.model", options.work / "ours.parquet"
 
     def loss(path):

@@ -37,10 +37,8 @@ def partitioned(data, count: int):
 
 
 def main(options) -> None:
-    data, test = (
-        click_log(options.work, options.rows, "parquet"),
-        click_log(options.work, 500_000, "parquet", seed=2),
-    )
+    data = click_log(options.work, options.rows, "parquet")
+    test = click_log(options.work, 500_000, "parquet", seed=2)
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     sizes = {
         "spark.driver.memory": "8g",

@@ -32,6 +32,15 @@ VW_FLAGS = [
     "logistic",
 ]
 
+# Linux counts a parent's memory towards its child's peak, so a small process stands between.
+LAUNCHER = """
+import os, subprocess, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[2:]).pid, 0)
+open(sys.argv[1], "w").write(f"{time.perf_counter() - began} {usage.ru_maxrss}")
+sys.exit(status > 0)
+"""
+
 
 class Process(NamedTuple):
     seconds: float
@@ -50,11 +59,9 @@ def run(command: Sequence[object], **options) -> Process:
         with path.open("rb", buffering=0) as file:
             while file.read(1 << 22):
                 pass
-    # Linux counts a parent's memory towards its child's peak, so a small process stands between.
-    launcher = "import os,subprocess,sys,time;t=time.perf_counter();p=subprocess.Popen(sys.argv[2:]);_,s,u=os.wait4(p.pid,0);open(sys.argv[1],'w').write(f'{time.perf_counter()-t} {u.ru_maxrss}');sys.exit(s>0)"
     with tempfile.NamedTemporaryFile("r") as usage:
         done = subprocess.run(
-            [sys.executable, "-Sc", launcher, usage.name, *map(str, command)],
+            [sys.executable, "-Sc", LAUNCHER, usage.name, *map(str, command)],
             capture_output=True,
             text=True,
             **options,

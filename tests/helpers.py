@@ -22,11 +22,9 @@ def clicks(count=400, seed=0):
     rng = np.random.default_rng(seed)
     rows = []
     for _ in range(count):
-        site, ad, price = (
-            int(rng.integers(5)),
-            int(rng.zipf(1.5) % 500),
-            round(rng.lognormal(2, 1), 2),
-        )
+        site = int(rng.integers(5))
+        ad = int(rng.zipf(1.5) % 500)
+        price = round(rng.lognormal(2, 1), 2)
         words = rng.choice(WORDS, 5).tolist()
         margin = site - 2 + (ad == 1) - price / 15 + words.count("good") - words.count("bad")
         label = int(rng.random() < 1 / (1 + np.exp(-margin)))

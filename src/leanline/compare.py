@@ -33,7 +33,7 @@ NEAR_BEST = 0.01
 
 # Multiples of the setting's natural unit. Where the number of rows is known, a per-row penalty
 # takes the totals, spread over them. Otherwise it must span more.
-_TOTAL = (0.1, 0.4, 1, 2.5, 6, 15, 40)
+_TOTAL: Sequence[float] = (0.1, 0.4, 1, 2.5, 6, 15, 40)
 _PER_ROW = (1e-7, 7e-7, 4e-6, 2e-5, 7e-5, 2.5e-4, 1e-3)
 _THRESHOLD = (0.03, 0.1, 0.2, 0.35, 0.55, 0.8, 1.2)
 _EVERY = 10
@@ -62,7 +62,7 @@ def compare_methods(
         if not feed.open():
             raise DataError(f"{sources[0].name}: no rows to learn from")
         sample = feed.sample()
-        scale = core.measure(sample, SAMPLE_ROWS)
+        scale = core.measure(sample)
         baseline, teams = scale.baseline if settings.baseline is None else settings.baseline, []
         for method in methods:
             best = _best_rate(core, method, settings, sample, scale._replace(baseline=baseline))

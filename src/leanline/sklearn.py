@@ -37,10 +37,11 @@ from sklearn.utils.validation import (
 from leanline.jit import F64
 from leanline.learn.losses import LOSSES, loss_named
 from leanline.model.model import Model
+from leanline.model.resuming import adjust
 from leanline.read.columns import is_numeric
 from leanline.read.frames import as_arrow
 from leanline.read.lines import MatrixSource
-from leanline.settings import ROLES
+from leanline.settings import ROLES, Settings
 
 _LABEL, _WEIGHT = "(label)", "(weight)"
 
@@ -79,7 +80,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         ignore: Sequence[str] | None = None,
         cross: Sequence[Any] | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -101,7 +102,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             )
             self._reads_tables = named or not plain
         if not self._reads_tables:
-            # Values are checked as they are read, except where scikit-learn's own message is expected.
+            # Values are checked as they are read, except where scikit-learn's own message is
+            # expected.
             X = validate_data(
                 self,
                 X,
@@ -140,9 +142,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             data = data if order is None else data.take(order)
         else:
             data = MatrixSource(X, y, weights, seed if whole and self.shuffle else None)
-        self.model_ = model.learn(
-            data, **({"passes": passes} if passes != model.core.settings.passes else {})
-        )
+        if passes != model.core.settings.passes:
+            adjust(model.core, Settings(passes=passes))
+        self.model_ = model.learn(data)
         return self
 
     def _input(self, X: Any) -> Any:
@@ -159,10 +161,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             if board.outputs > 1
             else np.zeros(len(table), int)
         )
-        values, first = (
-            table["weight"].to_numpy(),
-            board.outputs * bool(board.intercept or board.baseline),
-        )
+        values = table["weight"].to_numpy()
+        first = board.outputs * bool(board.intercept or board.baseline)
         if self._reads_tables:
             coded = table["feature"].slice(first).combine_chunks().dictionary_encode()
             names, columns = coded.dictionary.to_pylist(), coded.indices.to_numpy()

@@ -210,7 +210,9 @@ def test_a_missing_extra_says_what_to_install(cli, trained, monkeypatch):
 
 
 def test_help_imports_neither_numba_nor_arrow():
-    code = "import sys; from leanline.cli import run; run(['train', '--help']); print(sorted({'numba', 'pyarrow', 'numpy'} & set(sys.modules)))"
+    code = """import sys, leanline.cli
+leanline.cli.run(["train", "--help"])
+print(sorted({"numba", "pyarrow", "numpy"} & set(sys.modules)))"""
     out = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout

@@ -1,6 +1,7 @@
 """Real processes: pipes, signals, crashes and failed writes."""
 
 import contextlib
+import itertools
 import random
 import resource
 import signal
@@ -53,7 +54,7 @@ def test_predict_answers_line_by_line():
     with started("predict", "m", "-") as process:
         process.stdin.write(csv_text(rows[:1]))
         assert process.stdout.readline() == "prediction\n"
-        for row, following in zip(rows, rows[1:], strict=False):
+        for row, following in itertools.pairwise(rows):
             assert float(process.stdout.readline()) == model.predict_one(row)
             process.stdin.write(csv_text([following], header=False))
 

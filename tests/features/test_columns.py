@@ -22,10 +22,26 @@ def table(cells, name="x"):
 
 @pytest.mark.parametrize(
     ("cell", "value"),
-    [(7, "7"), (7.0, "7"), ("7.0", "7"), (" 7\xa0", "7"), ("-7.0", "-7"), ("007", "007"), ("1.10", "1.10"), ("v1.0", "v1.0"),
-     ("9e172790", "9e172790"), (12345678901234567890, "12345678901234567890"), ("e\u0301", "é"), (True, "true"),
-     ("TRUE", "true"), ("NA", "NA"), ("None", "None"), ("Nan", "Nan"), ("a\0b", "a\0b")],
-)  # fmt: skip
+    [
+        (7, "7"),
+        (7.0, "7"),
+        ("7.0", "7"),
+        (" 7\xa0", "7"),
+        ("-7.0", "-7"),
+        ("007", "007"),
+        ("1.10", "1.10"),
+        ("v1.0", "v1.0"),
+        ("9e172790", "9e172790"),
+        (12345678901234567890, "12345678901234567890"),
+        ("e\u0301", "é"),
+        (True, "true"),
+        ("TRUE", "true"),
+        ("NA", "NA"),
+        ("None", "None"),
+        ("Nan", "Nan"),
+        ("a\0b", "a\0b"),
+    ],
+)
 def test_category_values(cell, value):
     assert features(cell, "category") == {f"x={value}": 1}
 
@@ -55,10 +71,21 @@ def test_words(text, words):
 
 @pytest.mark.parametrize(
     "cell",
-    ["2024-01-05T10:30:00", "2024-01-05 10:30", "2024/1/5 10:30:59.123", "2024-01-05T12:30:00+02:00", "2024-01-04T23:00:00-1130",
-     "2024-01-05T10:00:00Z", "05.01.2024 10:30", "Jan 5, 2024 10:30 AM", "05/Jan/2024:10:30:00 +0000", 1704450600, 1704450600123,
-     datetime.datetime(2024, 1, 5, 10, 30)],
-)  # fmt: skip
+    [
+        "2024-01-05T10:30:00",
+        "2024-01-05 10:30",
+        "2024/1/5 10:30:59.123",
+        "2024-01-05T12:30:00+02:00",
+        "2024-01-04T23:00:00-1130",
+        "2024-01-05T10:00:00Z",
+        "05.01.2024 10:30",
+        "Jan 5, 2024 10:30 AM",
+        "05/Jan/2024:10:30:00 +0000",
+        1704450600,
+        1704450600123,
+        datetime.datetime(2024, 1, 5, 10, 30),
+    ],
+)
 def test_timestamps(cell):
     assert features(cell, "timestamp") == {"x.hour=10": 1, "x.weekday=5": 1}
 
@@ -98,6 +125,11 @@ def test_the_order_of_day_and_month_comes_from_the_data_or_is_refused():
 )
 def test_inferred_roles(cells, role):
     assert leanline.train(table(cells), **FIXED).columns == {"x": role}
+
+
+def test_a_spreadsheet_s_day_count_is_not_taken_for_seconds():
+    with pytest.raises(leanline.DataError, match="'45292' is not a timestamp"):
+        features(45292, "timestamp")
 
 
 def test_epoch_times_are_told_from_ids_by_their_name():

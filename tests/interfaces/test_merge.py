@@ -1,5 +1,6 @@
 """Rounds of training shards and merging them, without Spark."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -66,7 +67,7 @@ def test_uneven_shards_end_near_one_machine(loss):
     model = leanline.train(data[:100], loss=loss, **SETTINGS)
     for first in range(100, len(data), 30_000):
         cuts = first + np.array([0, 0, 3, 500, 2000, 6000, 12_000, 20_000, 30_000])
-        run_round(model, [data[a:b] for a, b in zip(cuts, cuts[1:], strict=False)])
+        run_round(model, [data[a:b] for a, b in itertools.pairwise(cuts)])
     alone = leanline.train(data, loss=loss, **SETTINGS)
     assert model.evaluate(test).loss == pytest.approx(alone.evaluate(test).loss, rel=0.01)
     assert model.nonzeros < 1.5 * alone.nonzeros

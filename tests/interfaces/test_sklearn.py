@@ -121,10 +121,8 @@ def test_partial_fit_keeps_the_order_and_equals_a_file():
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_raw_frames(frame):
     rows = clicks()
-    table, labels = (
-        frame([{k: v for k, v in row.items() if k != "label"} for row in rows]),
-        [row["label"] for row in rows],
-    )
+    table = frame([{k: v for k, v in row.items() if k != "label"} for row in rows])
+    labels = [row["label"] for row in rows]
     model = Classifier(shuffle=False, **FIXED).fit(table, labels)
     assert (
         model.predict_proba(table)[:, 1].tolist()

@@ -1,5 +1,6 @@
 """Real Spark, with separate executor processes, on loopback."""
 
+import itertools
 import os
 import sys
 
@@ -46,7 +47,7 @@ def frame(session, tmp_path_factory):
     """Uneven partitions, one of them empty."""
     folder, cuts = tmp_path_factory.mktemp("parts"), [0, 0, 10, 10_000, 40_000, 80_000]
     frames = []
-    for at, (first, last) in enumerate(zip(cuts, cuts[1:], strict=False)):
+    for at, (first, last) in enumerate(itertools.pairwise(cuts)):
         pq.write_table(DATA[first:last], folder / f"{at}.parquet")
         frames.append(session.read.parquet(str(folder / f"{at}.parquet")))
     return frames[0].union(frames[1]).union(frames[2]).union(frames[3]).union(frames[4])

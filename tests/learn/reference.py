@@ -1,4 +1,4 @@
-"""The papers' rules, applied densely to every feature at every row. Shares no code with leanline."""
+"""The papers' rules, applied densely to every feature at every row."""
 
 import math
 

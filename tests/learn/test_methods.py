@@ -154,7 +154,10 @@ def test_ftrl_agrees_with_vowpal_wabbit():
         "rows.vw",
         "".join(f"{1 if 'f1:-' in row or rng.random() < 0.3 else -1} |n {row}\n" for row in rows),
     )
-    flags = "--ftrl --ftrl_alpha 0.1 --ftrl_beta 1 --l1 0.5 --l2 0.2 --loss_function logistic --link logistic --noconstant -b 22"
+    flags = (
+        "--ftrl --ftrl_alpha 0.1 --ftrl_beta 1 --l1 0.5 --l2 0.2 --loss_function logistic "
+        "--link logistic --noconstant -b 22"
+    )
     subprocess.run(
         [
             sys.executable,

@@ -74,10 +74,8 @@ def test_regression_does_not_depend_on_the_label_s_unit():
 def test_averaging_steadies_a_regression_and_leaves_learning_alone():
     data, test = regression("a.svm", 0), regression("t.svm", 1)
     rule = {"learning_rate": 20, "beta": 1, "l1": 0}
-    plain, averaged = (
-        leanline.train(data, **rule),
-        leanline.train(data, average=True, output="m", **rule),
-    )
+    plain = leanline.train(data, **rule)
+    averaged = leanline.train(data, average=True, output="m", **rule)
     assert averaged.last_run.loss == plain.last_run.loss
     assert (
         leanline.load("m").evaluate(test).loss

@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 from pathlib import Path
 
@@ -94,3 +95,14 @@ def test_resuming_takes_what_agrees_and_what_may_change():
         **FIXED,
     )
     assert (model.rows, model.nonzeros) == (800, 3)
+
+
+def test_a_model_of_format_1_opens_whole():
+    """It was saved in the middle of a race, with every role, a cross and a sketch."""
+    expected = json.loads((DATA / "format-1.json").read_text())
+    model = leanline.load(DATA / "format-1.model")
+    assert model.predict(expected["rows"]).tolist() == pytest.approx(expected["scores"], rel=1e-12)
+    model.learn(expected["rows"])
+    assert model.predict(expected["rows"]).tolist() == pytest.approx(expected["after"], rel=1e-9)
+    sparse = leanline.load(DATA / "format-1.parquet")
+    assert sparse.predict_one({"user^u1": 1, "ad^a3": 1}) == pytest.approx(expected["export"])

@@ -12,10 +12,8 @@ from tests.helpers import FIXED, clicks, column, floats, vw_text, weights, write
 
 def test_max_weights_cuts_the_scoring_model_and_keeps_the_state():
     first, second = clicks(), clicks(seed=1)
-    full, small = (
-        leanline.train(first, **FIXED),
-        leanline.train(first, max_weights=5, output="m", **FIXED),
-    )
+    full = leanline.train(first, **FIXED)
+    small = leanline.train(first, max_weights=5, output="m", **FIXED)
     assert list(weights(small).items()) == list(weights(full).items())[:6]
     assert (
         small.predict(second).tolist()

@@ -84,6 +84,9 @@ def test_a_file_without_a_header_may_lack_its_label_at_prediction(reference):
     unlabelled = write("b.csv", re.sub(r"(?m)^\d,", "", BODY))
     np.testing.assert_allclose(model.predict(unlabelled), reference.predict(ROWS))
     assert model.predict(unlabelled).tolist() == model.predict("a.csv").tolist()
+    assert reference.predict(unlabelled).tolist() == reference.predict(ROWS).tolist()
+    with pytest.raises(leanline.DataError, match="no header names the model's columns"):
+        reference.predict(write("d.csv", "w,x,y,z\ns1,3,4,good\n"))
     with pytest.raises(leanline.DataError, match="3 columns and no header"):
         model.predict(write("c.csv", "a,b,c\n"))
 

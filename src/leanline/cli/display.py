@@ -63,7 +63,8 @@ def summary_text(run: Run, summary: Mapping[str, Any], seconds: float) -> str:
     lines.append(f"{summary['nonzeros']:,} non-zero weights, of {summary['features']:,} features")
     if summary["evicted"]:
         lines.append(
-            f"evicted {summary['evicted']:,} features to stay within --memory {core.settings.memory}"
+            f"evicted {summary['evicted']:,} features to stay within --memory "
+            f"{core.settings.memory}"
         )
     if flags := insight.tuned_flags(core):
         racing = f" (leads {summary['racing']} that race until row {race.LENGTH:,})" * bool(
@@ -238,7 +239,8 @@ def show_comparison(comparison: Mapping[str, Any]) -> None:
     results = comparison["results"]
     second = next(name for name in ("auc", "accuracy", "rmse") if name in results[0])
     _print_table(
-        f"{comparison['rows']:,} rows and {comparison['features']:,} features; all metrics are progressive",
+        f"{comparison['rows']:,} rows and {comparison['features']:,} features; all "
+        "metrics are progressive",
         [
             "method",
             "non-zeros",

@@ -15,6 +15,7 @@ from leanline.model import file, insight
 from leanline.model.atomic import check_output
 from leanline.model.core import Core
 from leanline.model.predictions import open_predictions
+from leanline.model.resuming import adjust
 from leanline.model.training import Checkpoints, Run, starting_point
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of
@@ -49,7 +50,7 @@ def run_training(
 
     if start := starting_point(files.resume, files.output, checkpoints, files.overwrite):
         core = file.load(start)
-        core.adjust(settings)
+        adjust(core, settings)
         log.info("resuming %s, which has learned %s rows", start, f"{core.rows:,}")
     else:
         core = Core(settings)

@@ -48,7 +48,8 @@ def _is_one_of(data: U8, start: int, end: int, words: tuple[Word, ...]) -> bool:
 
 @inline
 def is_missing(data: U8, start: int, end: int) -> bool:
-    """Empty, or null or NaN as programs write them. `NA` and `None` are values: Namibia, no cover."""
+    """Empty, or null or NaN as programs write them. `NA` and `None` are values: Namibia, no
+    cover."""
     if start == end:
         return True
     # "Nan" is a name, and a province.
@@ -66,7 +67,8 @@ def is_truth_value(data: U8, start: int, end: int) -> bool:
 
 @inline
 def may_need_care(data: U8, start: int, end: int) -> bool:
-    """False if nothing here or in `trimmed` would change a cell that is not empty. Has no branch."""
+    """False if nothing here or in `trimmed` would change a cell that is not empty. Has no
+    branch."""
     head, last = np.int64(load_word(data, start)) & 0xDFDFDFDF, np.int64(data[end - 1])
     word = (head == _TRUE) | (head == _FALS) | (head == _NULL) | (head & 0xFFFFFF == _NAN)
     spaced = (np.uint8(data[start] - SPACE - 1) > 0xC0 - SPACE) | (last <= SPACE) | (last == 0xA0)
@@ -103,10 +105,10 @@ def _dressed_number(data: U8, start: int, end: int, form: int, spare: U8) -> flo
     size, run, grouped, whole = 0, 0, False, True
     at = start
     while at < end and size < SPARE_SIZE - PADDING:
-        byte, width = np.int64(data[at]), 1
+        byte, width = int(np.int64(data[at])), 1
         if byte >= 0xC2:
             width = 2 if byte < 0xE0 else 3
-            byte = np.int64(load_word(data, at)) & ((1 << 8 * width) - 1)
+            byte = int(np.int64(load_word(data, at))) & ((1 << 8 * width) - 1)
         at += width
         separates = byte in (SPACE, 0xA0C2, 0xAF80E2) or (form > 0 and byte == POINT + COMMA - form)
         if byte in (ord("$"), 0xA3C2, 0xAC82E2, ord("%")) and (run == 0 or at == end):  # $ £ € %

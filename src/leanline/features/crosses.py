@@ -30,7 +30,8 @@ class Terms(NamedTuple):
     groups: U32
     """The groups that take part, sorted."""
     terms: I64_2
-    """Two or three indices into `groups`, and whether to name the parents by their place in the row."""
+    """Two or three indices into `groups`, and whether to name the parents by their place in the
+    row."""
 
 
 class _Members(NamedTuple):
@@ -54,7 +55,7 @@ def _terms(crosses: tuple[tuple[str, ...], ...], present: tuple[int, ...]) -> Te
         wild = len(cross) - len(named)
         for chosen in itertools.combinations(others, wild) if len(fixed) == len(named) else ():
             parts = (*fixed, *chosen)
-            terms.setdefault(tuple(sorted(parts)), (*parts, _NONE)[:3] + (not fixed,))
+            terms.setdefault(tuple(sorted(parts)), (*(*parts, _NONE)[:3], not fixed))
     table = np.array([terms[key] for key in sorted(terms)], np.int64).reshape(-1, 4)
     return Terms(np.array(present, np.uint32), table)
 

@@ -99,7 +99,7 @@ def parse_number(data: U8, start: int, end: int) -> float:
         exponent += dropped
     if at < end:
         letter, sign = data[at] | 0x20, data[at + 1]
-        at += 2 if sign == PLUS or sign == MINUS else 1
+        at += 1 + ((sign == PLUS) | (sign == MINUS))
         if letter != ord("e") or at >= end:
             return math.nan
         power = 0
@@ -113,7 +113,7 @@ def parse_number(data: U8, start: int, end: int) -> float:
         value = float(np.int64(mantissa)) / _exact_powers()[np.uint64(-exponent)]
     else:
         value = _scale(mantissa, exponent)
-    return -value if negative else value
+    return float(-value if negative else value)
 
 
 @outline

@@ -28,7 +28,8 @@ class Examples:
     """The bad rows, each with the means to say why."""
     tags: Callable[[], list[str] | None] = lambda: None
     version: int | None = None
-    """The schema's version, if encoding the batch in its turn would give the same at that version."""
+    """The schema's version, if encoding the batch in its turn would give the same at that
+    version."""
 
     found: Any = None
     """The vocabulary's answer for these keys, if a reading thread has already asked."""
@@ -61,7 +62,8 @@ class Examples:
 
 
 class RawLabels(NamedTuple):
-    """A batch's labels as they were written: row r has `names[codes[r]]`, or none if that is negative."""
+    """A batch's labels as they were written: row r has `names[codes[r]]`, or none if that is
+    negative."""
 
     names: list[str]
     codes: I32

@@ -1,4 +1,5 @@
-"""Encode batches whose values are used as given: sparse text, matrices, and dicts for such models."""
+"""Encode batches whose values are used as given: sparse text, matrices, and dicts for such
+models."""
 
 import math
 import re
@@ -92,7 +93,7 @@ def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool, detail: D
 
 def _from_matrix(batch: MatrixRows, detail: Detail) -> Examples:
     source, indptr, indices, values = batch.source, batch.indptr, batch.indices, batch.values
-    size, indices = len(batch.chosen), np.require(indices, np.int64, "CW")
+    size, indices = len(batch.chosen), np.require(indices, np.int64, ["C", "W"])
     writer = RowWriter(size, len(values), len(str(source.matrix.shape[1])) * len(values), detail)
     row, done = writer.fill(encode_matrix, indptr, indices, values)
     if not done:

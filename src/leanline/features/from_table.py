@@ -57,6 +57,8 @@ def bad_cell(column: Column, text: str) -> str:
     remedy = f"If the column holds other things too, train with --category {column.name!r}"
     if column.role == "number" and any(mark in text for mark in ",."):
         remedy = f"A CSV file's decimal mark can be named with --decimal. {remedy}"
+    if column.role == "timestamp":
+        remedy = f"2024-01-31T09:30:00 is always understood. {remedy}"
     kind = "a finite number" if column.role == "number" else "a timestamp"
     return f"column {column.name!r}: {quoted(text)} is not {kind}. {remedy}"
 
@@ -189,10 +191,8 @@ class BoundTable:
         binding: Binding = self.bindings[shape]
         index = faults[row] - 1 - self._plan.starts[shape]
         position = binding.steps[index, POSITION]
-        cell, form = (
-            cells.firsts[row] + position * cells.stride,
-            self.grid.shapes[shape].forms[position],
-        )
+        cell = cells.firsts[row] + position * cells.stride
+        form = self.grid.shapes[shape].forms[position]
         return bad_cell(binding.columns[index], shown(self.grid, cell, form))
 
 

@@ -40,10 +40,8 @@ def hash_bytes(data: U8, start: int, end: int, seed: Word) -> Word:
         seed = fold(load_word(data, start) ^ _A, load_word(data, start + 8) ^ seed)
         start += 16
     masks, left = _masks(), 2 * (end - start)
-    first, second = (
-        load_word(data, start) & masks[left],
-        load_word(data, start + 8) & masks[left + 1],
-    )
+    first = load_word(data, start) & masks[left]
+    second = load_word(data, start + 8) & masks[left + 1]
     return hash_words(first, second, size, seed)
 
 

@@ -16,14 +16,15 @@ import math
 import numpy as np
 
 from leanline.features.keys import fold, hash_bytes
-from leanline.features.rows import Draft, Rows, append, put, put_integer
-from leanline.jit import F64, U8, Word, inline, outline
+from leanline.features.rows import Draft, Prefix, Rows, append, put, put_integer
+from leanline.jit import F64, inline, outline
 from leanline.jit.memory import bits_from_float, float_from_bits
 
 SAMPLE = 128
 COUNT, CENTRE, SPREAD, VALUES = range(4)
 SCALE_SIZE = VALUES + SAMPLE
-"""A column's scale: how many values it has kept, their centre and spread, and the values, sorted."""
+"""A column's scale: how many values it has kept, their centre and spread, and the values,
+sorted."""
 
 MOST_ENTRIES, LONGEST_SUFFIX = 6, 24
 
@@ -70,7 +71,7 @@ def _octaves(size: float) -> tuple[int, float]:
 def _knot(
     out: Rows,
     draft: Draft,
-    column: tuple[U8, int, int, Word],
+    column: Prefix,
     mark: int,
     knot: int,
     value: float,
@@ -94,10 +95,8 @@ def _knot(
 
 
 @outline
-def add_number(
-    out: Rows, draft: Draft, column: tuple[U8, int, int, Word], group: int, scale: F64, x: float
-) -> Draft:
-    """`column` is (names, start, end, seed). Crosses take a whole number itself, or else its
+def add_number(out: Rows, draft: Draft, column: Prefix, group: int, scale: F64, x: float) -> Draft:
+    """Crosses take a whole number itself, or else its
     near knots. There must be room for `MOST_ENTRIES`."""
     names, start, end, seed = column
     if x == math.floor(x) and abs(x) < 1e18:

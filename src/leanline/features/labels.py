@@ -53,7 +53,8 @@ class Target:
             raise BadLabelError("the label is missing")
         if self.classes:
             raise BadLabelError(
-                f"the label {quoted(label)} is not one of the classes {_listed(self.classes)}. If it "
+                f"the label {quoted(label)} is not one of the classes "
+                f"{_listed(self.classes)}. If it "
                 "is no mistake, name all the classes with --classes, or the loss with --loss"
             )
         if not _NUMBER.fullmatch(name) or not self.lowest <= float(name) < LARGEST_VALUE:
@@ -182,7 +183,8 @@ def _two_classes(
         chosen = min(names, key=counts.__getitem__)
         if counts[chosen] >= RARE_SHARE * sum(counts[name] for name in names):
             raise DataError(
-                f"neither of the labels {_listed([spelled[n] for n in names])} is clearly the rarer. "
+                f"neither of the labels {_listed([spelled[n] for n in names])} is clearly "
+                "the rarer. "
                 "Name the positive class with --positive"
             )
     others = [name for name in names if name != chosen]

@@ -83,10 +83,8 @@ def _profile(
         elif data[cells.offsets[chosen[i]]] == _MARK:
             kinds[i] = LIST
         elif number == NOT_A_NUMBER or math.isnan(number):
-            kinds[i], sizes[i] = (
-                NO_NUMBER * is_missing_number(data, start, end),
-                _count_words(data, start, end),
-            )
+            kinds[i] = NO_NUMBER * is_missing_number(data, start, end)
+            sizes[i] = _count_words(data, start, end)
             for order in range(3 if 6 <= end - start <= 40 else 0):
                 kinds[i] |= (DATED << order) * (hour_of_week(data, start, end, order) != NO_TIME)
         else:
@@ -114,7 +112,8 @@ class Profile:
                 ids[part],
             )
         self._present = np.flatnonzero(kinds != EMPTY)
-        self.kinds, self.sizes, self.ids = (a[self._present] for a in (kinds, sizes, ids))
+        self.kinds = kinds[self._present]
+        self.sizes, self.ids = sizes[self._present], ids[self._present]
         self.count = len(self._present)
 
     def texts(self, which: np.ndarray, most: int = 100) -> list[str]:
@@ -166,9 +165,9 @@ class Profile:
         if bad == 0:
             return True
         kinds_good, kinds_bad = self.distinct(numbers), self.distinct(dirty)
-        if good > 2 * bad and kinds_good > kinds_bad:
-            if bad <= max(1, 0.05 * good) or kinds_good >= 20 * kinds_bad:
-                return True
+        few = bad <= max(1, 0.05 * good) or kinds_good >= 20 * kinds_bad
+        if few and good > 2 * bad and kinds_good > kinds_bad:
+            return True
         examples = self.texts(dirty)
         formatted = [
             t for t in examples if _NUMBERISH.fullmatch(t) and t.count(".") < 2 and t.count(",") < 3

@@ -52,6 +52,15 @@ class Rows(NamedTuple):
         return self.values[: self.indptr[-1]] if len(self.values) else np.ones(self.indptr[-1])
 
 
+class Prefix(NamedTuple):
+    """A column as its features see it: they are named after `names[start:end]`."""
+
+    names: U8
+    start: int
+    end: int
+    seed: Word
+
+
 class Draft(NamedTuple):
     """Where an encoder stands in the row that it is writing."""
 
@@ -268,9 +277,7 @@ def copy_rows(source: Rows, chosen: I64, out: Rows, first_row: int) -> None:
         )
         for at in range(start, end):
             out.keys[to], out.values[to] = source.keys[at], source.values[at]
-            out.groups[to], out.name_ends[to + 1] = (
-                source.groups[at],
-                source.name_ends[at + 1] + shift,
-            )
+            out.groups[to] = source.groups[at]
+            out.name_ends[to + 1] = source.name_ends[at + 1] + shift
             to += 1
         out.indptr[first_row + i + 1] = to

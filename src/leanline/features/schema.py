@@ -145,8 +145,12 @@ class Schema:
     def reads(self, name: str) -> bool:
         return self._is_special(name) or self.given_role(name) != "ignore"
 
-    def knows(self, name: str) -> bool:
-        return fold(name) in self._by_fold
+    def role_of(self, name: str) -> str | None:
+        column = self._column(name)
+        return column.role if column else None
+
+    def _column(self, name: str) -> Column | None:
+        return self.columns.get(tidy_name(name)) or self._by_fold.get(fold(name))
 
     def _is_special(self, name: str) -> bool:
         return fold(name) in (fold(self.label), self.weight and fold(self.weight))
@@ -156,7 +160,7 @@ class Schema:
         if self._is_special(name):
             classes = fold(name) == fold(self.label) and (not self.target or self.target.classes)
             return Want.NOTHING if not labelled else Want.TEXT if classes else Want.NUMBERS
-        if column := self.columns.get(tidy_name(name)) or self._by_fold.get(fold(name)):
+        if column := self._column(name):
             return Want.NUMBERS if column.role == "number" else Want.TEXT
         return Want.TEXT if growing and self.reads(name) else Want.NOTHING
 
@@ -204,7 +208,7 @@ class Schema:
         """Crosses with their columns spelled as the schema has them."""
 
         def spelled(name: str) -> str:
-            column = self.columns.get(name) or self._by_fold.get(fold(name))
+            column = self._column(name)
             return column.name if column else name
 
         return [tuple(map(spelled, cross)) for cross in self.crosses]

@@ -42,7 +42,8 @@ EXPLANATIONS = {
 class Text(NamedTuple):
     data: U8
     stops: U32
-    """The places of spaces, line ends, colons and the dialect's own mark. The last is a line end."""
+    """The places of spaces, line ends, colons and the dialect's own mark. The last is a line
+    end."""
     cursor: I64
     """The stop and the line at which the next row starts."""
 
@@ -102,11 +103,9 @@ def start_after(text: Text, stop: int) -> int:
 
 @inline
 def begin_head(heads: Heads, row: int, line: int) -> None:
-    heads.numbers[LABEL, row], heads.numbers[WEIGHT, row], heads.numbers[OFFSET, row] = (
-        math.nan,
-        1,
-        0,
-    )
+    heads.numbers[LABEL, row] = math.nan
+    heads.numbers[WEIGHT, row] = 1
+    heads.numbers[OFFSET, row] = 0
     heads.lines[row], heads.faults[row, 0] = line, Fault.NONE
 
 

@@ -19,6 +19,7 @@ from leanline.features.cells import (
 from leanline.features.keys import group_of, hash_bytes
 from leanline.features.rows import (
     Draft,
+    Prefix,
     Rows,
     add,
     append,
@@ -71,7 +72,7 @@ class Pass(NamedTuple):
 
 @inline
 def _category(
-    out: Rows, draft: Draft, column: tuple[U8, int, int, Word], data: U8, start: int, end: int
+    out: Rows, draft: Draft, column: Prefix, data: U8, start: int, end: int
 ) -> tuple[Word, int]:
     """Write a value's name. Returns its key and where the name ends."""
     names, name_start, name_end, seed = column
@@ -90,7 +91,7 @@ def _add_list(
     out: Rows,
     seen: I32,
     draft: Draft,
-    column: tuple[U8, int, int, Word],
+    column: Prefix,
     data: U8,
     at: int,
     end: int,
@@ -100,17 +101,17 @@ def _add_list(
         while stop < end and data[stop] != _MARK:
             stop += 1
         first, last = trimmed(data, at, stop)
-        if not has_room(out, draft, column[2] - column[1] + stop - at):
+        if not has_room(out, draft, column.end - column.start + stop - at):
             return overflowed(draft)
         if not is_missing(data, first, last):
             key, name_end = _category(out, draft, column, data, first, last)
-            draft = add(out, seen, draft, key, 1.0, group_of(column[3]), name_end)
+            draft = add(out, seen, draft, key, 1.0, group_of(column.seed), name_end)
         at = stop
     return draft
 
 
 @outline
-def _add_time(out: Rows, draft: Draft, column: tuple[U8, int, int, Word], hour: int) -> Draft:
+def _add_time(out: Rows, draft: Draft, column: Prefix, hour: int) -> Draft:
     names, name_start, name_end, seed = column
     for weekday in range(2):
         at = put(out.names, draft.name_end, names, name_start, name_end)
@@ -139,26 +140,16 @@ def _plain_categories(
             return draft, at
         if start == end:
             continue
-        name_start, name_end, seed, written = (
-            steps[at, NAME_START],
-            steps[at, NAME_END] + 1,
-            np.uint64(steps[at, SEED]),
-            0,
-        )
-        if rarely(
-            (end - start > SHORT)
-            | (name_end - name_start > SHORT)
-            | may_need_care(data, start, end)
-        ):
+        name_start = steps[at, NAME_START]
+        name_end = steps[at, NAME_END] + 1
+        seed = np.uint64(steps[at, SEED])
+        written = 0
+        long = (end - start > SHORT) | (name_end - name_start > SHORT)
+        if rarely(long | may_need_care(data, start, end)):
             return draft, at
         if len(out.name_ends):
-            written = put(
-                out.names,
-                put(out.names, draft.name_end, plan.names, name_start, name_end),
-                data,
-                start,
-                end,
-            )
+            written = put(out.names, draft.name_end, plan.names, name_start, name_end)
+            written = put(out.names, written, data, start, end)
         draft = append(out, draft, hash_bytes(data, start, end, seed), 1.0, group_of(seed), written)
     return draft, min(last, index + max(room, 0))
 
@@ -186,7 +177,7 @@ def encode_table(
             step = plan.steps[index]
             cell, role = first_cell + step[POSITION] * cells.stride, step[ROLE]
             seed = np.uint64(step[SEED])
-            column = plan.names, step[NAME_START], step[NAME_END], seed
+            column = Prefix(plan.names, step[NAME_START], step[NAME_END], seed)
             name_size = step[NAME_END] - step[NAME_START] + knots.LONGEST_SUFFIX
 
             if role != CATEGORY:

@@ -114,8 +114,9 @@ def hour_of_week(data: U8, start: int, end: int, order: int) -> int:
 
 @inline
 def epoch_hour_of_week(moment: float) -> int:
-    """The same for seconds, milliseconds, microseconds or nanoseconds since 1970."""
-    if not 0 <= moment < 1e19:
+    """The same for seconds, milliseconds, microseconds or nanoseconds since 1970. A smaller number
+    than those of 1973 is something else, such as a spreadsheet's count of days."""
+    if not 1e8 <= moment < 1e19:
         return NO_TIME
     while moment >= 1e11:
         moment /= 1000

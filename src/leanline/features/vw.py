@@ -1,4 +1,4 @@
-"""Vowpal Wabbit text.
+"""Vowpal Wabbit text, in which a line is:
 
 [label [importance [initial margin]]] [tag]|namespace[:scale] name[:value] ... |namespace ...
 """
@@ -61,7 +61,8 @@ class Space(NamedTuple):
 
 @inline
 def _read_before_bar(text: Text, heads: Heads, row: int, stop: int) -> tuple[int, bool]:
-    """Read up to the first bar or the line's end. Returns that stop, and whether there was a word."""
+    """Read up to the first bar or the line's end. Returns that stop, and whether there was a
+    word."""
     field, worded = LABEL, False
     while True:
         start = start_after(text, stop)
@@ -95,7 +96,8 @@ def _is_category(data: U8, start: int, end: int) -> bool:
 def _rare_feature(
     out: Rows, to: int, data: U8, start: int, colon: int, end: int, value: float, position: int
 ) -> int:
-    """Write the name of `:number` or `name:text`, and return where it ends, or 0 if it is neither."""
+    """Write the name of `:number` or `name:text`, and return where it ends, or 0 if it is
+    neither."""
     if data[end] == COLON:
         return 0
     if abs(value) < LARGEST_VALUE:
@@ -178,29 +180,21 @@ def _read_features(
             return overflowed(draft), stop
 
         # The token overwrites the caret if the namespace has no name.
-        out.names[put(out.names, draft.name_end, data, space.start, space.start + space.size)] = (
-            CARET
-        )
-        to = draft.name_end + space.size + (space.size > 0)
+        caret = put(out.names, draft.name_end, data, space.start, space.start + space.size)
+        out.names[caret], to = CARET, caret + (space.size > 0)
         if rarely(odd):
             written = _rare_feature(out, to, data, start, name_end, end, value, space.position)
             if not written:
                 reject(text, heads, row, Fault.VALUE, start)
                 break
             key = hash_bytes(out.names, to, written, space.seed)
-            space = Space(
-                space.start,
-                space.size,
-                space.seed,
-                space.scale,
-                space.position + (not math.isnan(value)),
-            )
-            value = 1.0 if math.isnan(value) else value
+            if math.isnan(value):
+                value = 1.0
+            else:
+                space = Space(space.start, space.size, space.seed, space.scale, space.position + 1)
         else:
-            key, written = (
-                hash_bytes(data, start, name_end, space.seed),
-                put(out.names, to, data, start, name_end),
-            )
+            key = hash_bytes(data, start, name_end, space.seed)
+            written = put(out.names, to, data, start, name_end)
         if not rarely(value * space.scale == 0):
             draft = append(out, draft, key, value * space.scale, group_of(space.seed), written)
             if rarely(draft.name_end < 0):

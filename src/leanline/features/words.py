@@ -7,8 +7,8 @@ import unicodedata
 import numpy as np
 
 from leanline.features.keys import hash_bytes
-from leanline.features.rows import Draft, Rows, add, has_room, overflowed, put
-from leanline.jit import I32, U8, U32, Word, constant, inline, outline
+from leanline.features.rows import Draft, Prefix, Rows, add, has_room, overflowed, put
+from leanline.jit import I32, U8, U32, constant, inline, outline
 
 GAP, LETTER, IDEOGRAPH, SYMBOL, SILENT = range(5)
 """What a character is to the tokeniser. A symbol, such as an emoji, is a word of its own."""
@@ -48,7 +48,7 @@ def _characters() -> U32:
 @inline
 def read_character(data: U8, at: int) -> tuple[int, int, int]:
     """The kind and lower-case code point of the UTF-8 character at `at`, and where it ends."""
-    code, size = np.int64(data[at]), 1
+    code, size = int(np.int64(data[at])), 1
     if code >= 0x80:
         size = 2 + (code >= 0xE0) + (code >= 0xF0)
         code &= 0x7F >> size
@@ -77,7 +77,7 @@ def add_words(
     out: Rows,
     seen: I32,
     draft: Draft,
-    column: tuple[U8, int, int, Word],
+    column: Prefix,
     group: int,
     data: U8,
     at: int,

@@ -189,10 +189,10 @@ def records(count: int) -> Records:
             parts = [builder.load(builder.bitcast(p, _PAIR.as_pointer()), align=8) for p in starts]
             while len(parts) > 2:
                 both = range(2 * parts[0].type.count)
-                parts = [
-                    _shuffle(builder, *parts[i : i + 2], both) for i in range(0, len(parts), 2)
-                ]
-            fields = [_shuffle(builder, *parts, range(field, 2 * WIDTH, 2)) for field in (0, 1)]
+                pairs = zip(parts[::2], parts[1::2], strict=True)
+                parts = [_shuffle(builder, a, b, both) for a, b in pairs]
+            low, high = parts
+            fields = [_shuffle(builder, low, high, range(field, 2 * WIDTH, 2)) for field in (0, 1)]
         for field in singles:
             lanes = _FLOATS(None)
             for lane, start in enumerate(starts):

@@ -146,13 +146,8 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
     `outcomes`. Otherwise candidate `only` fills the first plane, and the board stays as it is.
     """
     weight, update, tick = method.weight, method.update, method.tick
-    predict, value, slope, least, limits = (
-        loss.predict,
-        loss.value,
-        loss.slope,
-        loss.least,
-        loss.limits,
-    )
+    predict, value, slope = loss.predict, loss.value, loss.slope
+    least, limits = loss.least, loss.limits
     fields = len(method.fields)
     gather, scatter, reload, spill = records(fields)
     root_n_field = min(1, fields - 1)
@@ -187,10 +182,8 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                 size, reach = _stage_row(rows, row, outputs * fields, work)
                 first = rows.indptr[row] - WIDTH
                 outcome = outcomes[plane, row - start]
-                margins, predictions = (
-                    outcome[MARGINS : MARGINS + outputs],
-                    outcome[MARGINS + outputs :],
-                )
+                margins = outcome[MARGINS : MARGINS + outputs]
+                predictions = outcome[MARGINS + outputs :]
 
                 kept, finite = 0, True
                 for c in range(outputs):
@@ -241,10 +234,8 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                 for c in range(outputs):
                     scale = row_weight * slope(predictions, y, c)
                     for at in range(0, size, WIDTH):
-                        old, w = (
-                            reload(work.gathered, kept),
-                            load(work.gathered, kept + fields * WIDTH),
-                        )
+                        old = reload(work.gathered, kept)
+                        w = load(work.gathered, kept + fields * WIDTH)
                         g = load(work.values, at) * scale
                         summed = g * board.copies
                         root_n = sqrt(old[root_n_field] * old[root_n_field] + g * summed)

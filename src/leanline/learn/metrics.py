@@ -15,9 +15,10 @@ from leanline.learn.loop import LEAST, LOSS, MARGINS
 from leanline.learn.losses.rule import Loss
 from leanline.learn.losses.softmax import likeliest
 
-ROWS, WEIGHT, SUM_LOSS, SUM_LEAST, OBSERVED, PREDICTED, CORRECT, SQUARED_ERROR, FILLED, STRIDE = (
-    range(10)
-)
+ROWS, WEIGHT, SUM_LOSS, SUM_LEAST, OBSERVED, PREDICTED, CORRECT, SQUARED_ERROR = range(8)
+FILLED, STRIDE = 8, 9
+"""The sums, then the pairs in the sketch and how many rows lie between those of a regression."""
+
 BINARY, MULTICLASS, REGRESSION = range(3)
 
 CAPACITY, BINS = 1 << 16, 1 << 12
@@ -95,7 +96,7 @@ def _merge_neighbours(pairs: U64, bin_mass: float) -> int:
     it is half full, so a score that many rows share stays as it is."""
     count, score, positive, negative = 0, np.uint64(0), 0.0, 0.0
     for i in range(len(pairs)):
-        order, mass = pairs[i] >> _HALF, np.uint32(pairs[i]).view(np.float32)
+        order, mass = pairs[i] >> _HALF, float(np.uint32(pairs[i]).view(np.float32))
         if positive + negative <= bin_mass / 2:
             score = order
         positive, negative = positive + max(mass, 0), negative + max(-mass, 0)
@@ -193,10 +194,8 @@ class Metrics:
             if not self.loss.margin_has_unit:
                 found["deviance"] = mean(2 * (self.sums[SUM_LOSS] - self.sums[SUM_LEAST]))
         if self.loss.predicts_mean:
-            found["predicted"], found["observed"] = (
-                mean(self.sums[PREDICTED]),
-                mean(self.sums[OBSERVED]),
-            )
+            found["predicted"] = mean(self.sums[PREDICTED])
+            found["observed"] = mean(self.sums[OBSERVED])
         return found
 
     def packed(self) -> bytes:

@@ -125,10 +125,8 @@ class Team:
     def reserve(self, used: int, slots: int, most: int) -> None:
         """Make room for `slots`, of which `used` may hold state."""
         state = grown(self.board.state, used * self.stride, self._floats(slots), self._floats(most))
-        self.board, self.room = (
-            self.board._replace(state=state),
-            (state.shape[1] - self._floats(0)) // self.stride,
-        )
+        self.board = self.board._replace(state=state)
+        self.room = (state.shape[1] - self._floats(0)) // self.stride
 
     def state(self, slots: int) -> F64_3:
         """A view by candidate, slot, and output and field."""
@@ -214,8 +212,6 @@ class Team:
         return self._field(1, slots, candidate)
 
     def _field(self, at: int, slots: int, candidate: int | None) -> F64_2:
-        state, fields = (
-            self.state(slots)[self.leader if candidate is None else candidate],
-            len(self.method.fields),
-        )
-        return state[:, at % fields :: fields]
+        state = self.state(slots)[self.leader if candidate is None else candidate]
+        fields = len(self.method.fields)
+        return np.asarray(state[:, at % fields :: fields])

@@ -1,6 +1,7 @@
 """All that a model is, and how one batch of examples is learned or scored."""
 
 import dataclasses
+import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leanline.errors import ModelError, UsageError
-from leanline.features.encoder import encode
+from leanline.features.encoder import SAMPLE_ROWS, encode
 from leanline.features.examples import Examples
-from leanline.features.labels import Target, canonical
+from leanline.features.labels import Target
 from leanline.features.rows import Detail
 from leanline.features.schema import Schema
 from leanline.jit import F64, F64_2, F64_3
@@ -18,14 +19,15 @@ from leanline.learn import averaging, metrics, race
 from leanline.learn.losses import loss_named
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods import method_named
+from leanline.learn.methods.rule import Method
 from leanline.learn.metrics import Metrics
-from leanline.learn.team import Team
+from leanline.learn.team import Candidate, Team
 from leanline.model.learner import HISTORY_POINTS, DivergedError, Learner, next_point
 from leanline.model.pieces import measure, pieces
 from leanline.read.batches import Batch
 from leanline.read.ledger import Ledger
-from leanline.read.options import ReadOptions, Request, fold
-from leanline.settings import ADJUSTABLE, ROLES, RULE, Settings, flag
+from leanline.read.options import ReadOptions, Request
+from leanline.settings import ROLES, Settings
 from leanline.vocabulary.vocabulary import Vocabulary
 
 DIVERGED = (
@@ -51,17 +53,14 @@ class Core:
         self.settings = settings
         self.method = method_named(settings.method)
         self.rule = race.complete(self.method, settings.rule)
-        self.schema = Schema(
-            settings.label,
-            settings.weight,
-            {r: getattr(settings, r) for r in ROLES},
-            settings.crosses,
-        )
+        patterns = {role: getattr(settings, role) for role in ROLES}
+        self.schema = Schema(settings.label, settings.weight, patterns, settings.crosses)
         self.ledger = Ledger()
         self.history: list[Point] = []
         self.lock = threading.RLock()
         self.is_trimmed = False
-        """Whether `max_weights` and `average` apply: from the end of a run or a save, until the next row."""
+        """Whether `max_weights` and `average` apply: from the end of a run or a save, until the
+        next row."""
         self._learner: Learner | None = None
         self._trimmed: Learner | None = None
 
@@ -89,25 +88,27 @@ class Core:
         return loss_named(self.target.loss)
 
     def request(self, options: ReadOptions, needs_label: bool) -> Request:
-        return Request(
-            options, self.schema.label, needs_label, self.schema.header, self.schema.reads
-        )
+        schema = self.schema
+        numbers = frozenset(name for name in schema.header if schema.role_of(name) == "number")
+        return Request(options, schema.label, needs_label, schema.header, numbers, schema.reads)
 
     def install(self, learner: Learner, tally: Metrics | None = None) -> None:
         self._learner, self.metrics = learner, tally or Metrics(self.loss)
 
-    def measure(self, sample: Sequence[Examples], most: int) -> race.Scale:
+    def measure(self, sample: Sequence[Examples]) -> race.Scale:
+        """The scale of the first rows. With crosses, a tenth of them hold values enough."""
         settings, nothing = self.settings, Vocabulary()
-        parts = (
-            p
-            for e in sample
-            for p in pieces(e, len(e), self.schema, nothing, settings.negative_rate)
-        )
+        cut = (pieces(e, len(e), self.schema, nothing, settings.negative_rate) for e in sample)
+        most = SAMPLE_ROWS // (10 if settings.cross else 1)
         centred = settings.intercept and settings.learning_rate is None
-        return measure(parts, most // (10 if settings.cross else 1), self.loss, centred)
+        return measure(itertools.chain.from_iterable(cut), most, self.loss, centred)
 
     def new_team(
-        self, method: Any, candidates: Sequence[Any], handicaps: Any, baseline: float
+        self,
+        method: Method,
+        candidates: Sequence[Candidate],
+        handicaps: Sequence[float] | None,
+        baseline: float,
     ) -> Team:
         outputs = len(self.target.classes) if self.loss.task == "multiclass" else 1
         return Team(
@@ -125,12 +126,12 @@ class Core:
             teams, vocabulary or Vocabulary(), self.settings.memory_bytes, self.settings.min_count
         )
 
-    def start(self, sample: Sequence[Examples], most: int) -> None:
+    def start(self, sample: Sequence[Examples]) -> None:
         """Line up the candidates, on the scale of the first rows."""
         if self.settings.negative_rate != 1 and self.loss.task != "binary":
             raise UsageError(f"--negative-rate has no use with the {self.loss.name} loss")
         tuned = race.open_settings(self.method, self.rule)
-        scale = self.measure(sample, most) if tuned else race.Scale(1, 1, 1, 1, 0)
+        scale = self.measure(sample) if tuned else race.Scale(1, 1, 1, 1, 0)
         candidates, handicaps = race.starting_field(self.method, self.loss, self.rule, scale)
         baseline = scale.baseline if self.settings.baseline is None else self.settings.baseline
         average = self.settings.average
@@ -139,56 +140,10 @@ class Core:
         method = averaging.with_mean(self.method) if average else self.method
         self.install(self.new_learner([self.new_team(method, candidates, handicaps, baseline)]))
 
-    def adjust(self, new: Settings) -> None:
-        """Take the settings given for a resumed run, unless one contradicts the model."""
-        changed = {n: getattr(new, n) for n in new.given if not self._agrees(n, getattr(new, n))}
-        rule = {name: changed.pop(name) for name in RULE if name in changed}
-        for name in sorted(changed.keys() - set(ADJUSTABLE)):
-            raise UsageError(self._contradiction(name, changed[name]))
-        if rule:
-            candidates = self.learner.team.candidates if self.is_started else []
-            kept = [
-                k for k, candidate in enumerate(candidates) if rule.items() <= candidate.items()
-            ]
-            if not kept:
-                current = self.current_settings()
-                name = next(name for name in rule if current.get(name) != rule[name])
-                raise UsageError(self._contradiction(name, rule[name]))
-            self.learner.narrow(kept)
-        self.settings = dataclasses.replace(self.settings, **changed)
-        self._trimmed = None
-        if self.is_started:
-            self.learner.limit(self.settings.memory_bytes, self.settings.min_count)
-
-    def _agrees(self, name: str, value: Any) -> bool:
-        if name in ROLES:
-            given = Schema("", None, {name: value})
-            roles = [
-                column.role
-                for column in self.schema.columns.values()
-                if given.given_role(column.name)
-            ]
-            stored = set(value) <= set(getattr(self.settings, name))
-            return stored or (bool(roles) and set(roles) == {name})
-        if name in ("label", "weight"):
-            return fold(value or "") == fold(getattr(self.settings, name) or "")
-        if name in RULE or not self.is_started:
-            return bool(value == getattr(self.settings, name))
-        if name == "positive":
-            return self.loss.task == "binary" and self.target.codes.get(canonical(value)) == 1
-        if name == "classes":
-            return set(map(canonical, value)) == set(map(canonical, self.target.classes))
-        return bool(value == self.current_settings()[name])
-
-    def _contradiction(self, name: str, value: Any) -> str:
-        was = self.current_settings().get(name)
-        shown = [" ".join(v) if isinstance(v, tuple) else v for v in (value, was)]
-        stored = (
-            "roles are stored in it"
-            if name in ROLES
-            else f"{name} is {shown[1] if was != () else 'not set'}"
-        )
-        return f"{flag(name)} {shown[0]} contradicts the model, whose {stored}. Leave it out, or train afresh"
+    def change_settings(self, settings: Settings) -> None:
+        self.settings, self._trimmed = settings, None
+        if self._learner:
+            self._learner.limit(settings.memory_bytes, settings.min_count)
 
     def current_settings(self) -> dict[str, Any]:
         """With what was inferred, and the values of whichever candidate leads."""
@@ -206,20 +161,21 @@ class Core:
     def require_state(self) -> None:
         if self._learner and self._learner.is_frozen:
             raise ModelError(
-                "this is a scoring export, which has no training state. Resume from the model that it came from"
+                "this is a scoring export, which has no training state. Resume from the "
+                "model that it came from"
             )
 
     def learn(
         self, examples: Examples, stop: int, fresh: bool = True
     ) -> Iterator[tuple[int, list[F64_3], F64, F64]]:
-        """Learn the first `stop` rows, and yield (first row, outcomes, labels, weights) as that goes.
+        """Learn the first `stop` rows, and yield (first row, outcomes, labels, weights) as that
+        goes.
         Rows that are not `fresh` were seen in an earlier pass, so no metric counts them."""
         self.untrim()
         learner, rate = self.learner, self.settings.negative_rate
+        parts = pieces(examples, stop, self.schema, learner.vocabulary, rate, learner.expect)
         try:
-            for piece in pieces(
-                examples, stop, self.schema, learner.vocabulary, rate, learner.expect
-            ):
+            for piece in parts:
                 for start, outcomes in learner.learn(piece):
                     own = slice(start, start + outcomes[0].shape[1])
                     labels, weights = piece.slot_rows.labels[own], piece.slot_rows.weights[own]
@@ -250,13 +206,8 @@ class Core:
     def point(self) -> Point:
         learner, sums = self.learner, self.metrics.sums
         nonzeros = learner.team.nonzeros(len(learner.vocabulary))
-        return Point(
-            self.rows,
-            float(sums[metrics.WEIGHT]),
-            float(sums[metrics.SUM_LOSS]),
-            nonzeros,
-            learner.features,
-        )
+        weight, loss = sums[[metrics.WEIGHT, metrics.SUM_LOSS]].tolist()
+        return Point(self.rows, weight, loss, nonzeros, learner.features)
 
     def scorer(self) -> Learner:
         plain = self.settings.max_weights is None and not self.learner.team.averages

@@ -51,12 +51,10 @@ class Feed:
         options: ReadOptions,
         interrupts: Interrupts,
     ) -> None:
-        self._core, self._starts, self._options, self._interrupts = (
-            core,
-            starts,
-            options,
-            interrupts,
-        )
+        self._core = core
+        self._starts = starts
+        self._options = options
+        self._interrupts = interrupts
         self._sources = list(starts)
         self._rereadable = all(source.rereadable for source in starts)
         self.live = any(source.live for source in starts)
@@ -174,7 +172,8 @@ class Feed:
         if self._runs.grouped and not self._rereadable:
             raise DataError(
                 f"{GROUPED}, which would ruin an online model, and a stream can't be read again "
-                "to shuffle it. Pass --shuffle to hold it in memory, or --no-shuffle to keep its order"
+                "to shuffle it. Pass --shuffle to hold it in memory, or --no-shuffle to "
+                "keep its order"
             )
 
     def _hold_all(self, raws: list[RawLabels]) -> None:
@@ -192,7 +191,8 @@ class Feed:
                 else f"{GROUPED}, and too large"
             )
             raise DataError(
-                f"{cause} to shuffle within --memory {self._core.settings.memory}. Raise that, shuffle "
+                f"{cause} to shuffle within --memory {self._core.settings.memory}. Raise "
+                "that, shuffle "
                 "the file beforehand, or pass --no-shuffle"
             )
 
@@ -229,7 +229,8 @@ class Feed:
         return self._in_turn(item, teach=True)
 
     def _build_deck(self) -> Deck:
-        """The schema sees all the rows first, so that none is encoded on a scale that then moves."""
+        """The schema sees all the rows first, so that none is encoded on a scale that then
+        moves."""
         schema, parts, size = self._core.schema, [], 0
         for item in self._opening if schema.kind == "table" and not self.replay else ():
             self._interrupts.check()

@@ -202,7 +202,8 @@ def _verify(file: Any, name: str) -> None:
     seal = matches[-1]
     if int(seal[1]) > FORMAT:
         raise ModelError(
-            f"{name} has format {int(seal[1])}, and this leanline reads up to format {FORMAT}. Upgrade leanline"
+            f"{name} has format {int(seal[1])}, and this leanline reads up to format "
+            f"{FORMAT}. Upgrade leanline"
         )
     crc, piece = 0, memoryview(bytearray(1 << 20))
     file.seek(0)
@@ -254,8 +255,6 @@ def read(file: Any, name: str) -> Core:
     learner.evicted, learner.policy.sightings[0] = stored["evicted"], stored["sightings"]
     metrics.unpack(_unpacked(stored["metrics"]))
     core.install(learner, metrics)
-    core.history, core.ledger = (
-        [Point(*point) for point in stored["history"]],
-        Ledger(stored["ledger"]),
-    )
+    core.history = [Point(*point) for point in stored["history"]]
+    core.ledger = Ledger(stored["ledger"])
     return core

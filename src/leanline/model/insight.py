@@ -1,6 +1,7 @@
 """What a model has learned, by name: its weights, and what `inspect` and reports show."""
 
 import collections
+import itertools
 import json
 import math
 import re
@@ -13,11 +14,11 @@ import pyarrow as pa
 from leanline.errors import UsageError
 from leanline.jit import F64
 from leanline.learn import race
+from leanline.learn.evidence import largest, of_weights
 from leanline.learn.loop import FIRST_SLOT, INTERCEPT
 from leanline.model import file
 from leanline.model.atomic import replacing
-from leanline.model.core import Core
-from leanline.model.learner import largest
+from leanline.model.core import Core, Point
 from leanline.model.tables import csv_header, csv_rows
 from leanline.read.columns import from_numpy, string_array
 from leanline.settings import RULE, as_flags
@@ -34,7 +35,7 @@ def ranked_weights(
         learner, board = core.learner, core.learner.team.board
         read = learner.team.averaged_weights if averaged else learner.team.weights
         weights = read(len(learner.vocabulary))
-        evidence = learner.evidence(weights).ravel()
+        evidence = of_weights(learner.team, weights).ravel()
         weights[INTERCEPT] += board.baseline
         first = FIRST_SLOT * board.outputs
         places = first + np.flatnonzero(weights.ravel()[first:])
@@ -106,26 +107,9 @@ def overview(core: Core) -> dict[str, Any]:
 
 def describe(core: Core, top: int) -> dict[str, Any]:
     """The essentials. Metrics are progressive, over the model's whole life."""
-    table, evidence = ranked_weights(
-        core, min(core.settings.max_weights or math.inf, max(JUDGED, top))
-    )  # type: ignore[arg-type]
+    most = max(JUDGED, top)
+    table, evidence = ranked_weights(core, min(core.settings.max_weights or most, most))
     with core.lock:
-        points = [p for p in core.history if p.rows < core.rows] + [core.point()] * (
-            not core.learner.is_frozen
-        )
-        curve = [
-            {
-                "rows": now.rows,
-                "loss": now.loss / now.weight,
-                "recent_loss": (now.loss - before.loss) / (now.weight - before.weight),
-                "nonzeros": now.nonzeros,
-                "features": now.features,
-            }
-            for before, now in zip(
-                [type(points[0])(0, 0, 0, 0, 0), *points] if points else [], points, strict=False
-            )
-            if now.weight > before.weight
-        ]
         return {
             **core.metrics.summary(),
             "rows": core.rows,
@@ -136,8 +120,25 @@ def describe(core: Core, top: int) -> dict[str, Any]:
             "importance": _importance(core, table["feature"].to_pylist(), evidence),
             "weights": table.slice(0, top + int(np.count_nonzero(evidence == 0))).to_pylist(),
             "calibration": core.metrics.calibration(),
-            "curve": curve,
+            "curve": _curve(core),
         }
+
+
+def _curve(core: Core) -> list[dict[str, float]]:
+    if core.learner.is_frozen:
+        return []
+    points = [Point(0, 0, 0, 0, 0), *(p for p in core.history if p.rows < core.rows), core.point()]
+    return [
+        {
+            "rows": now.rows,
+            "loss": now.loss / now.weight,
+            "recent_loss": (now.loss - before.loss) / (now.weight - before.weight),
+            "nonzeros": now.nonzeros,
+            "features": now.features,
+        }
+        for before, now in itertools.pairwise(points)
+        if now.weight > before.weight
+    ]
 
 
 def _importance(core: Core, names: list[str], evidence: F64) -> dict[str, float]:

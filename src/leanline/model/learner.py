@@ -10,7 +10,7 @@ import numpy as np
 
 from leanline.jit import F64_2, F64_3
 from leanline.jit.memory import map_ahead
-from leanline.learn import averaging, race
+from leanline.learn import averaging, evidence, race
 from leanline.learn.loop import FIRST_SLOT, Workspace
 from leanline.learn.methods import frozen
 from leanline.learn.team import Team
@@ -32,6 +32,11 @@ HISTORY_POINTS = 2
 """In each doubling of the rows."""
 
 MANY_NEW, PIECES_AHEAD = 20_000, 5
+"""A piece with more new features than this has memory mapped for itself and those in flight."""
+
+LONGEST_INDEX = 10
+"""The digits in the name of a matrix column."""
+
 MOST_SLOTS = 1 << 30
 STEP_WORK, STEP_FLOATS = 1 << 23, 1 << 21
 """Limits on one call of the loop, so that signals are seen soon and outcomes stay small."""
@@ -88,9 +93,8 @@ class Learner:
         if min_count > 1 and not len(sketch):
             sketch = new_sketch(memory)
         # A cut in a race copies the survivors' state.
-        cost = (
-            SLOT_BYTES + EVICTION_BYTES + sum(t.slot_bytes for t in self.teams) * (1 + self.racing)
-        )
+        state = sum(team.slot_bytes for team in self.teams) * (1 + self.racing)
+        cost = SLOT_BYTES + EVICTION_BYTES + state
         budget = min(memory, race.MEMORY if self.racing else MOST_SLOTS * cost) - len(sketch)
         budget = max(budget, 4 * FIRST_SLOT * cost)
         self.policy = Policy(budget, cost, min_count, sketch, self.policy.sightings)
@@ -111,7 +115,7 @@ class Learner:
         if not isinstance(batch, MatrixRows):
             return batch, None
         columns, slots = batch.source.matrix.shape[1], self._column_slots
-        if self._spent() + columns * (self.policy.slot_cost + 14) > self.policy.budget:
+        if self._spent() + columns * (self.policy.slot_cost + LONGEST_INDEX) > self.policy.budget:
             return batch, None
         if not slots or slots.era is not self.vocabulary.era or len(slots.by_column) != columns:
             slots = self._column_slots = ColumnSlots(self.vocabulary, columns)
@@ -147,12 +151,12 @@ class Learner:
         `tidy` must follow."""
         _, rows, slot_rows, found, known = piece
         vocabulary, policy, first = self.vocabulary, self.policy, self.teams[0]
-        used, t = vocabulary.entries.count.item(), first.board.rows.item()
+        used, t = vocabulary.entries.used.item(), first.board.rows.item()
         stop = min(stop, start + self.milestone - t)
         stop, self._full = vocabulary.intern(rows, slot_rows.labels, start, stop, found, policy)
         if known:
             known.settle(found.slots, *rows.indptr[[start, stop]])
-        reached, slots = stop, vocabulary.entries.count.item()
+        reached, slots = stop, vocabulary.entries.used.item()
         for at, team in enumerate(self.teams):
             if slots > team.room:
                 team.reserve(used, slots, policy.budget // policy.slot_cost)
@@ -196,19 +200,11 @@ class Learner:
         self.limit(self._memory, self.policy.min_count)
 
     def _evict(self) -> None:
-        """Drop the features with least evidence. Here that counts having been seen often, too,
-        since a feature that came back would start again with large steps."""
-        slots, team = len(self.vocabulary), self.team
-        rate = team.board.settings[team.leader, 0]
-        evidence = np.empty(slots, np.float32)
-        step = max(1, (1 << 16) // team.board.outputs)
-        for first in range(0, slots, step):
-            stop = min(first + step, slots)
-            sizes = (np.abs(team.weights(stop, first=first)) / rate + 1) * team.root_n(stop)[first:]
-            evidence[first:stop] = np.log(sizes.max(axis=1) + 1e-300)
-        share = KEPT_SHARE * min(1, self.policy.budget / self._spent())
-        kept = self.vocabulary.with_parents(largest(evidence, int(share * slots)))
-        del evidence
+        """Drop the features with least evidence."""
+        slots = len(self.vocabulary)
+        count = int(slots * KEPT_SHARE * min(1, self.policy.budget / self._spent()))
+        kept = evidence.largest(evidence.of_features(self.team, slots), count)
+        kept = self.vocabulary.with_parents(kept)
         if kept.all():  # a few crosses and their parents fill a tiny budget
             kept[FIRST_SLOT:] = False
         chosen = np.flatnonzero(kept)
@@ -231,27 +227,14 @@ class Learner:
                 raise DivergedError(piece.first + reached)
             yield outcomes[0]
 
-    def evidence(self, weights: F64_2) -> F64_2:
-        """|w|·√n: how much each weight has earned its place. A scoring model is stored best first."""
-        if self.is_frozen:
-            return (weights != 0) / np.arange(1.0, len(weights) + 1)[:, None]
-        return np.abs(weights) * self.team.root_n(len(weights))
-
-    def scoring_weights(self, max_weights: int | None) -> F64_2:
-        """By slot and output, with all but the `max_weights` that have most evidence set to 0."""
-        weights = self.team.averaged_weights(len(self.vocabulary))
-        if max_weights is not None and max_weights < np.count_nonzero(weights[FIRST_SLOT:]):
-            evidence = self.evidence(weights)[FIRST_SLOT:]
-            weights[FIRST_SLOT:] *= largest(evidence.ravel(), max_weights).reshape(evidence.shape)
-        return weights
-
     def frozen(self, max_weights: int | None, ranked: bool = False) -> "Learner":
         """A scoring model: the non-zero weights alone, and with `ranked` the best of them first."""
-        weights = self.scoring_weights(max_weights)
+        weights = evidence.strongest_weights(self.team, len(self.vocabulary), max_weights)
         slots = np.flatnonzero(self.vocabulary.with_parents((weights != 0).any(axis=1)))
         if ranked:
             rest = slots[FIRST_SLOT:]
-            rest[:] = rest[np.argsort(-self.evidence(weights)[rest].max(axis=1), kind="stable")]
+            strength = evidence.of_weights(self.team, weights)[rest].max(axis=1)
+            rest[:] = rest[np.argsort(-strength, kind="stable")]
         board, rule = self.team.board, self.team.candidates[self.team.leader]
         team = Team(
             frozen.METHOD,
@@ -264,13 +247,3 @@ class Learner:
         team.reserve(0, len(slots), len(slots))
         team.state(len(slots))[0], team.board.rows[0] = weights[slots], self.team.rows
         return Learner([team], self.vocabulary.selection(slots), self._memory, 1)
-
-
-def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """A mask of the `count` largest values. Of equal ones, the later are taken."""
-    if count < 1:
-        return np.zeros(len(values), bool)
-    bar = np.partition(values, -count)[-count]
-    mask = values > bar
-    mask[np.flatnonzero(values == bar)[np.count_nonzero(mask) - count :]] = True
-    return np.asarray(mask)

@@ -19,6 +19,7 @@ from leanline.model import file, insight, scoring
 from leanline.model.atomic import check_output
 from leanline.model.core import Core
 from leanline.model.predictions import open_predictions, predictions_of
+from leanline.model.resuming import adjust
 from leanline.model.single import SingleRows
 from leanline.model.training import Checkpoints, Run, starting_point
 from leanline.read.dicts import DictSource, Row, require_row
@@ -120,7 +121,7 @@ class Model:
         )
         if given.given:
             with self.core.lock:
-                self.core.adjust(given)
+                adjust(self.core, given)
         with contextlib.ExitStack() as stack:
             writer = None
             if predictions:
@@ -193,10 +194,8 @@ class Model:
         predictions = predictions_of(self._outcomes(data, reading))
         if self.core.loss.task != "multiclass":
             return predictions[:, 0].copy()
-        classes, bad = (
-            np.array(self.classes)[predictions.argmax(axis=1)],
-            np.isnan(predictions[:, 0]),
-        )
+        classes = np.array(self.classes)[predictions.argmax(axis=1)]
+        bad = np.isnan(predictions[:, 0])
         return np.where(bad, np.nan, classes.astype(object)) if bad.any() else classes
 
     def predict_proba(self, data: Any, **reading: Any) -> F64_2:
@@ -274,7 +273,8 @@ class Model:
         return {name: settings[name] for name in shown if name in settings} | sizes
 
     def __repr__(self) -> str:
-        return f"<leanline.Model {' '.join(f'{name}={value}' for name, value in self._facts().items())}>"
+        facts = " ".join(f"{name}={value}" for name, value in self._facts().items())
+        return f"<leanline.Model {facts}>"
 
     def _repr_html_(self) -> str:
         facts = self._facts() | {

@@ -58,13 +58,11 @@ class PredictionWriter:
     def __init__(
         self, core: Core, file: BinaryIO, parquet: bool, keep: Sequence[str], live: bool
     ) -> None:
-        self._core, self._file, self._is_parquet, self._keep, self._live = (
-            core,
-            file,
-            parquet,
-            keep,
-            live,
-        )
+        self._core = core
+        self._file = file
+        self._is_parquet = parquet
+        self._keep = keep
+        self._live = live
         self._parquet: Any = None
         self._names: tuple[str, ...] | None = None
         self._waiting: list[Piece] = []

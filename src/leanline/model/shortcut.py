@@ -66,7 +66,7 @@ class ColumnSlots:
 
     def split(self, batch: MatrixRows) -> tuple[MatrixRows, Known | None]:
         """The novel entries and the rest, or the whole batch if it needs tidying."""
-        indices, values = np.require(batch.indices, np.int32, "CW"), batch.values
+        indices, values = np.require(batch.indices, np.int32, ["C", "W"]), batch.values
         slots, novel = scratch(2 * len(indices), np.int32).reshape(2, -1)
         thin, (others, odd) = np.zeros_like(batch.indptr), _survey(values)
         if odd or not _recall(self.by_column, batch.indptr, indices, slots, novel, thin):

@@ -41,10 +41,8 @@ class SingleRows:
             learning = SlotRows(
                 rows.indptr, found.slots, rows.values, self._labels, self._weights, np.zeros(1)
             )
-            self._piece, self._scoring = (
-                Piece(0, rows, learning, found),
-                learning._replace(labels=self._unlabelled),
-            )
+            self._piece = Piece(0, rows, learning, found)
+            self._scoring = learning._replace(labels=self._unlabelled)
             self._rows, self._work = rows, self._core.learner.workspace(len(rows.keys))
         return rows
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from leanline.errors import DataError, UsageError
-from leanline.features.encoder import SAMPLE_ROWS
 from leanline.features.examples import Examples
 from leanline.interrupts import Interrupts
 from leanline.jit import F64_2
@@ -23,7 +22,7 @@ from leanline.model.feed import Feed, Lesson
 from leanline.model.predictions import PredictionWriter
 from leanline.model.shuffling import Hand
 from leanline.model.skipped import Skipped, usable_rows
-from leanline.read.batches import Batch, Source
+from leanline.read.batches import Batch, Mark, Source
 from leanline.read.blocks import digest
 from leanline.read.options import ReadOptions
 
@@ -100,7 +99,8 @@ class Run:
         self._starts = {
             s: b.entry.mark if b and b.entry else None for s, b in self._bookmarks.items()
         }
-        self._reached: dict[Source, tuple[Batch, int | None]] = {}
+        self._reached: dict[Source, Mark | None] = {}
+        self._latest: tuple[Batch, int | None] | None = None
         self._identity: str | None = None
         self._passed = self._replay = 0
 
@@ -130,7 +130,7 @@ class Run:
         with core.lock:
             is_new = not core.is_started
             if is_new:
-                core.start(sample, SAMPLE_ROWS)
+                core.start(sample)
         del sample
         self.metrics = core.metrics if is_new else Metrics(core.loss)
         self._windows = [Metrics(core.loss)] * feed.live
@@ -140,7 +140,7 @@ class Run:
         if feed.deck:
             for part in feed.deck.parts:
                 self._count(part)
-                self._reached[part.batch.source] = part.batch, None
+                self._reach(part.batch, None)
             if self._predictions:
                 held = np.full((feed.deck.firsts[-1], core.learner.team.width), np.nan)
 
@@ -193,7 +193,7 @@ class Run:
         finally:
             self._passed += done
             if fresh and done and not isinstance(batch, Hand):
-                self._reached[batch.source] = batch, None if done == len(examples) else done
+                self._reach(batch, None if done == len(examples) else done)
         if not fresh:
             return
         if isinstance(batch, Hand):
@@ -215,14 +215,26 @@ class Run:
         assert self.metrics is not None
         return self._windows + [self.metrics] * (self.metrics is not self.core.metrics)
 
+    def _reach(self, batch: Batch, rows: int | None) -> None:
+        """Note how far a source is learned. The place is worked out only when it is needed."""
+        if self._latest and self._latest[0].source is not batch.source:
+            self._mark_latest()
+        self._latest = batch, rows
+
+    def _mark_latest(self) -> None:
+        if self._latest:
+            batch, rows = self._latest
+            self._reached[batch.source] = batch.mark(rows)
+
     def _record_progress(self) -> None:
         ledger = self.core.ledger
+        self._mark_latest()
         with self.core.lock:
             if self._identity:
                 ledger.unfinished = self._identity, max(self._passed, self._replay)
                 return
-            for source, (batch, rows) in self._reached.items():
-                if (bookmark := self._bookmarks[source]) and (mark := batch.mark(rows)):
+            for source, mark in self._reached.items():
+                if mark and (bookmark := self._bookmarks[source]):
                     ledger.advance(bookmark, mark)
 
     def _account_for_inputs(self) -> None:

@@ -1,5 +1,6 @@
 """CSV and TSV, parsed by Arrow a block at a time."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Callable, Iterator
@@ -91,10 +92,8 @@ class DelimitedTable(Table):
         block.check_encoding()
         table = None
         if records is None and dialect.width > 1:
-            try:
+            with contextlib.suppress(pa.ArrowInvalid):  # a ragged row, or a line of spaces
                 table = _parse(block.data[: block.size], dialect)
-            except pa.ArrowInvalid:
-                pass  # a ragged row or a line of spaces: find out which
         if table is None:
             table = _parse(self._records.text, dialect)
             widths = self._records.widths

@@ -39,7 +39,8 @@ def _too_deep(value: Any) -> bool:
 class JsonTable(DictTable):
     def __init__(self, block: Block) -> None:
         self._block, self._lines = block, []
-        rows, faults = [], {}
+        rows: list[Any] = []
+        faults = {}
         for number, line in enumerate(
             block.text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         ):

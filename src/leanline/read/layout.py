@@ -134,7 +134,9 @@ def _is_numbered(request: Request) -> bool:
 
 
 def _require_headerless(name: str, rows: list[_Row], request: Request) -> None:
-    if not _is_numbered(request):
+    if not _is_numbered(request) and _opens_with_the_model_s_numbers(rows, request):
+        log.info("%s has no header, so its columns are taken in the model's order", name)
+    elif not _is_numbered(request):
         sought = f"a column {request.label!r}" if request.needs_label else "the model's columns"
         first = ", ".join(quoted(cell, 20) for cell in rows[0].cells[:12]) if rows else "empty"
         remedy = "Name the label with --label; without a header the columns are c1, c2, …"
@@ -144,13 +146,26 @@ def _require_headerless(name: str, rows: list[_Row], request: Request) -> None:
             remedy = "It holds zero bytes; if it is text, name its encoding with --encoding"
         error = TooFewRowsError if len(rows) < HEADER_ROWS else DataError
         raise error(f"{name}: no header names {sought}. The first row is {first}. {remedy}")
-    if len(rows) > 2:
+    elif len(rows) > 2:
         numeric = [i for i in range(rows[0].width) if all(_is_number(row, i) for row in rows[1:20])]
         if numeric and not any(_is_number(rows[0], i) or not rows[0].cells[i] for i in numeric):
             raise DataError(
                 f"{name}, line {rows[0].end_line}: this looks like a header, but the label "
                 f"{request.label!r} is a position. Pass --header or --no-header"
             )
+
+
+def _opens_with_the_model_s_numbers(rows: list[_Row], request: Request) -> bool:
+    """Whether the first row has the model's width, and numbers wherever the model expects them."""
+    for names in (request.header, _unlabelled(request)) if rows else ():
+        if len(names) == len(cells := rows[0].cells):
+            filled = [i for i, name in enumerate(names) if name in request.numbers and cells[i]]
+            return bool(filled) and all(_is_number(rows[0], i) for i in filled)
+    return False
+
+
+def _unlabelled(request: Request) -> tuple[str, ...]:
+    return tuple(name for name in request.header if fold(name) != fold(request.label))
 
 
 def _is_number(row: _Row, column: int) -> bool:
@@ -180,9 +195,8 @@ def _numbered(name: str, rows: list[_Row], request: Request) -> tuple[str, ...]:
     width = widths.most_common(1)[0][0] if rows else len(request.header)
     if not request.header:
         return tuple(f"c{i + 1}" for i in range(width))
-    unlabelled = tuple(n for n in request.header if fold(n) != fold(request.label))
     used = max((row.width for row in rows), default=0)
-    for names in request.header, unlabelled:
+    for names in request.header, _unlabelled(request):
         if used <= len(names) <= width or len(names) == width:
             return names
     raise DataError(

@@ -44,7 +44,8 @@ class Ledger:
             Entry(**{**entry, "mark": Mark(*entry["mark"])}) for entry in stored["files"]
         ]
         self.unfinished: tuple[str, int] | None = stored["unfinished"]
-        """A shuffled or repeated run that was cut short: a digest of it, and the rows it had passed."""
+        """A shuffled or repeated run that was cut short: a digest of it, and the rows it had
+        passed."""
 
     def describe(self) -> dict[str, Any]:
         return {"files": list(map(asdict, self._entries)), "unfinished": self.unfinished}
@@ -67,7 +68,8 @@ class Ledger:
                 return Bookmark(path, opening, grows, entry)
         for entry in (entry for entry in alike if entry.path == path):
             raise DataError(
-                f"{source.name} was learned up to line {entry.mark.line} and has changed above that "
+                f"{source.name} was learned up to line {entry.mark.line} and has changed "
+                "above that "
                 "line. Put the new rows in a file of their own"
             )
         return Bookmark(path, opening, grows, None)

@@ -60,7 +60,7 @@ class MatrixRows(Batch):
             and not 0 <= self.indices.min() <= self.indices.max() < matrix.shape[1]
         ):
             raise DataError(f"{source.name} has a column index outside its shape")
-        self.values: F64 = np.require(matrix.data[entries], np.float64, "CW")
+        self.values: F64 = np.require(matrix.data[entries], np.float64, ["C", "W"])
 
     def thinned(self, indptr: I64, indices: np.ndarray) -> "MatrixRows":
         """The same rows with only these entries, as ones."""

@@ -53,6 +53,8 @@ class Request:
     needs_label: bool
     header: tuple[str, ...] = ()
     """The columns of the table that the model was trained on, in order."""
+    numbers: frozenset[str] = frozenset()
+    """Those of them that hold numbers."""
     reads: Callable[[str], bool] = lambda name: True
     """Whether a column will be used at all."""
 

@@ -106,10 +106,8 @@ def draw_comparison(path: Path, comparison: Mapping[str, Any]) -> None:
     for axes, (metric, title) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         _plain(axes, "non-zero weights", f"progressive {title}")
         for at, method in enumerate(methods):
-            own, (colour, marker) = (
-                [r for r in results if r["method"] == method],
-                _STYLES[at % len(_STYLES)],
-            )
+            own = [r for r in results if r["method"] == method]
+            (colour, marker) = _STYLES[at % len(_STYLES)]
             sizes, values = [r["nonzeros"] for r in own], [r[metric] for r in own]
             size = 12 if len(own) == 1 else 5
             axes.plot(
@@ -122,7 +120,8 @@ def draw_comparison(path: Path, comparison: Mapping[str, Any]) -> None:
                 zorder=20 - at % 6,
             )
     figure.suptitle(
-        f"Accuracy against model size, on {comparison['rows']:,} rows with {comparison['features']:,} features"
+        f"Accuracy against model size, on {comparison['rows']:,} rows with "
+        f"{comparison['features']:,} features"
     )
     figure.legend(
         *axes.get_legend_handles_labels(),

@@ -53,12 +53,13 @@ class Scorer:
         return Answer(self._predict(rows), list(unknown))
 
     def _sort_fields(self, names: tuple[str, ...]) -> tuple[bool, tuple[str, ...]]:
-        """Whether any field is one of the model's features, and those that it has never heard of."""
+        """Whether any field is one of the model's features, and those that it has never heard
+        of."""
         schema = self.model.core.schema
         if schema.kind == "sparse":  # any name is a feature, whose weight may be 0
             return bool(names), ()
         expected = {fold(name) for name in (*schema.header, schema.label, schema.weight or "")}
-        others = [name for name in names if not schema.knows(name)]
+        others = [name for name in names if not schema.role_of(name)]
         return len(others) < len(names), tuple(
             n for n in others if fold(n) not in expected and schema.reads(n)
         )

@@ -18,6 +18,7 @@ from leanline.model import file
 from leanline.model.core import Core
 from leanline.model.grouping import LabelRuns
 from leanline.model.model import Model, load
+from leanline.model.resuming import adjust
 from leanline.model.training import Run
 from leanline.read.frames import FrameSource
 from leanline.read.options import ReadOptions
@@ -41,7 +42,7 @@ def train(
     """Learn FTRL in one pass over `df`, cut into `rounds` of "train each partition, then merge".
 
     The other keywords are those of `leanline.train`. `resume` is a model, or its file, to go on
-    from, and is left as it was. `df` must give the same rows in the same order each time it is read.
+    from, and is left as it was. `df` must give the same rows in the same order at every reading.
     """
     given, reading = split_keywords(settings)
     options = ReadOptions(**reading)
@@ -49,7 +50,7 @@ def train(
         core = Core(given)
     else:
         core = (copy.deepcopy(resume) if isinstance(resume, Model) else load(resume)).core
-        core.adjust(given)
+        adjust(core, given)
     _check(core, rounds)
     df = df.select(
         *(df[f"`{name.replace('`', '``')}`"] for name in df.columns if core.schema.reads(name))
@@ -102,7 +103,8 @@ def _settle(core: Core, layout: Layout, options: ReadOptions) -> None:
         runs.add(read_labels(job(), core.schema))
     if runs.grouped and settings.shuffle is None:
         raise DataError(
-            "the data frame is grouped by label, which would ruin an online model. Shuffle and cache "
+            "the data frame is grouped by label, which would ruin an online model. "
+            "Shuffle and cache "
             "it, as in df.orderBy(rand(0)).cache(), or pass shuffle=False if its order is meant"
         )
     core.settings = dataclasses.replace(settings, passes=1, shuffle=False)

@@ -135,7 +135,7 @@ def summed(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     features = pa.concat_batches(parts)
     coded = features["key"].dictionary_encode()
     codes, count = to_numpy(coded.indices, np.int32), len(coded.dictionary)
-    sums = np.column_stack([np.bincount(codes, column, count) for column in _changes(features).T])
+    sums = np.stack([np.bincount(codes, c, count) for c in _changes(features).T], 1, dtype=float)
     holders = np.empty(count, np.int64)
     holders[codes[::-1]] = np.arange(len(codes))[::-1]
     return _features(

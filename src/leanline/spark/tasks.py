@@ -1,4 +1,5 @@
-"""What runs on the executors: functions from Arrow batches to Arrow batches, with no Spark in them."""
+"""What runs on the executors: functions from Arrow batches to Arrow batches, with no Spark in
+them."""
 
 import functools
 import itertools

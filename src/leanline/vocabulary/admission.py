@@ -19,7 +19,7 @@ def new_sketch(memory: int) -> U8:
 @outline
 def admits(sketch: U8, sightings: I64, key: Word, min_count: int) -> bool:
     """Count a sighting, and say whether that makes `min_count`."""
-    bits = np.int64(key >> np.uint64(1))
+    bits = int(np.int64(key >> np.uint64(1)))
     line = (bits >> 18) & (len(sketch) - 64)
     cells = line + (bits & 63), line + (bits >> 6 & 63), line + (bits >> 12 & 63)
     count = min(sketch[cells[0]], sketch[cells[1]], sketch[cells[2]]) + 1

@@ -40,7 +40,7 @@ class Entries(NamedTuple):
     keys: U64
     name_ends: I64
     names: U8
-    count: I64
+    used: I64
     """One counter: the slots in use."""
 
 
@@ -138,14 +138,12 @@ def admit(
 ) -> tuple[int, int, int]:
     """Give slots to the unknown entries of labelled rows, from `row` on. If it has to stop, that is
     before a row's first new feature. Returns why it stopped, the row, and the entries done."""
-    cells, keys, count, last = table.cells, rows.keys, entries.count[0], len(unknown) - 1
+    cells, keys, count, last = table.cells, rows.keys, entries.used[0], len(unknown) - 1
     room, checked = min(len(entries.keys), _room_in(len(cells))), -1
     for i in range(len(unknown)):
-        far, near, at = (
-            unknown[min(i + LOOKAHEAD, last)],
-            unknown[min(i + LOOKAHEAD // 2, last)],
-            unknown[i],
-        )
+        far = unknown[min(i + LOOKAHEAD, last)]
+        near = unknown[min(i + LOOKAHEAD // 2, last)]
+        at = unknown[i]
         prefetch(rows.name_ends, far)
         prefetch(keys, far)
         prefetch(rows.names, rows.name_ends[near])
@@ -154,11 +152,9 @@ def admit(
             row += 1
         slot, cell = _probe(cells, keys[at])
         if slot == 0 and not math.isnan(labels[row]):
-            name, name_end, used = (
-                rows.name_ends[at],
-                rows.name_ends[at + 1],
-                entries.name_ends[count],
-            )
+            name = rows.name_ends[at]
+            name_end = rows.name_ends[at + 1]
+            used = entries.name_ends[count]
             if row != checked:
                 checked, end = row, rows.indptr[row + 1]
                 if used + count * policy.slot_cost > policy.budget:
@@ -174,7 +170,7 @@ def admit(
             ):
                 slot, count = count, count + 1
                 _insert(table, cell, keys[at], slot)
-                entries.keys[slot], entries.count[0] = keys[at], count
+                entries.keys[slot], entries.used[0] = keys[at], count
                 entries.name_ends[count] = put(entries.names, used, rows.names, name, name_end)
         slots[at] = slot
     return DONE, row, len(unknown)
@@ -220,4 +216,4 @@ def select(source: Entries, slots: I64, target: Entries) -> None:
         for at in range(start, end):
             target.names[used] = source.names[at]
             used += 1
-    target.name_ends[len(slots)], target.count[0] = used, len(slots)
+    target.name_ends[len(slots)], target.used[0] = used, len(slots)

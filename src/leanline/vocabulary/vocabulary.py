@@ -53,7 +53,7 @@ class Vocabulary:
 
     def __len__(self) -> int:
         """The slots in use, the reserved ones included."""
-        return int(self.entries.count[0])
+        return int(self.entries.used[0])
 
     @property
     def name_bytes(self) -> int:
@@ -98,7 +98,7 @@ class Vocabulary:
         entries.names[used : used + name_ends[-1] - name_ends[0]] = names[
             name_ends[0] : name_ends[-1]
         ]
-        entries.count[0] += len(keys)
+        entries.used[0] += len(keys)
         self._table = None
 
     def find(self, rows: Rows) -> Found:
