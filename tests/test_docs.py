@@ -28,7 +28,7 @@ def test_the_python_guide():
     assert not result.failed
 
 
-@pytest.mark.parametrize("module", ["model.model", "sklearn", "river"])
+@pytest.mark.parametrize("module", ["api", "sklearn", "river"])
 def test_docstrings(module):
     result = doctest.testmod(importlib.import_module(f"leanline.{module}"))
     assert result.attempted
@@ -45,6 +45,6 @@ def test_the_command_line_page(cli):
 def test_the_example_of_a_new_method(tmp_path, monkeypatch):
     write("nonnegative.py", block("extending.md", "python"))
     monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path)])
-    monkeypatch.setitem(leanline.settings._CHOICES, "method", ["nonnegative"])
+    monkeypatch.setitem(leanline.settings._CHOICES, "method", ["ftrl", "nonnegative"])
     found = weights(leanline.train(write("a.vw", vw_text(500)), method="nonnegative"))
     assert min(found.values()) >= 0 < found["ad^a3"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from leanline.errors import DataError, ModelError, UsageError
 
 if TYPE_CHECKING:
-    from leanline.model.model import Model, load, train
+    from leanline.api import Model, load, train
 
 __all__ = ["DataError", "Model", "ModelError", "UsageError", "load", "train"]
 
@@ -14,5 +14,5 @@ __all__ = ["DataError", "Model", "ModelError", "UsageError", "load", "train"]
 def __getattr__(name: str) -> Any:
     """Import Numba and Arrow on first use, so that `leanline --help` never does."""
     if name in __all__:
-        return getattr(importlib.import_module("leanline.model.model"), name)
+        return getattr(importlib.import_module("leanline.api"), name)
     raise AttributeError(f"module 'leanline' has no attribute {name!r}")

@@ -15,7 +15,7 @@ require_extra("river", "river")
 
 from river import base
 
-from leanline.model.model import Model
+from leanline.api import Model
 
 _LABEL = "(label)"
 

@@ -34,9 +34,9 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from leanline.api import Model
 from leanline.jit import F64
 from leanline.learn.losses import LOSSES, loss_named
-from leanline.model.model import Model
 from leanline.model.resuming import adjust
 from leanline.read.columns import is_numeric
 from leanline.read.frames import as_arrow

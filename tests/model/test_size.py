@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import leanline
+from leanline.model import file
 from tests.helpers import FIXED, clicks, column, floats, vw_text, weights, write
 
 
@@ -43,6 +44,10 @@ def test_a_parquet_export_scores_alike_and_cannot_be_resumed(settings):
     export = leanline.load("small.parquet")
     assert export.margins(rows).tolist() == model.margins(rows).tolist()
     assert weights(export) == weights(model)
+    model.save("m")
+    for name in "m", "small.parquet":
+        lean = leanline.Model.around(file.load(Path(name), for_scoring=True))
+        assert lean.margins(rows).tolist() == model.margins(rows).tolist()
     with pytest.raises(leanline.ModelError, match="scoring export"):
         export.learn(rows)
     with pytest.raises(leanline.ModelError, match="scoring export"):

@@ -78,15 +78,21 @@ def test_names_match_whatever_their_case(reference):
     assert reference.evaluate(data).loss == reference.evaluate(ROWS).loss
 
 
+def test_a_model_from_dicts_finds_the_header_of_a_file_without_labels(reference):
+    data = write("a.csv", "Scores wanted\n" + re.sub(r"(?m)^\w+,", "", TEXT))
+    assert reference.predict(data).tolist() == reference.predict(ROWS).tolist()
+
+
 def test_a_file_without_a_header_may_lack_its_label_at_prediction(reference):
     model = leanline.train(write("a.csv", BODY), label="c1", **FIXED)
     assert model.rows == 120
     unlabelled = write("b.csv", re.sub(r"(?m)^\d,", "", BODY))
     np.testing.assert_allclose(model.predict(unlabelled), reference.predict(ROWS))
     assert model.predict(unlabelled).tolist() == model.predict("a.csv").tolist()
-    assert reference.predict(unlabelled).tolist() == reference.predict(ROWS).tolist()
+    named = leanline.train(write("named.csv", TEXT), **FIXED)
+    assert named.predict(unlabelled).tolist() == reference.predict(ROWS).tolist()
     with pytest.raises(leanline.DataError, match="no header names the model's columns"):
-        reference.predict(write("d.csv", "w,x,y,z\ns1,3,4,good\n"))
+        named.predict(write("d.csv", "w,x,y,z\ns1,3,4,good\n"))
     with pytest.raises(leanline.DataError, match="3 columns and no header"):
         model.predict(write("c.csv", "a,b,c\n"))
 

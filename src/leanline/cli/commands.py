@@ -93,7 +93,7 @@ def predict(
     sources = sources_of(data)
     if output:
         atomic.check_output(output, [model, *(source.path for source in sources)])
-    core = file.load(model).exported(ranked=False)
+    core = file.load(model, for_scoring=True)
     with predictions.open_predictions(core, output, keep, any(s.live for s in sources)) as writer:
         scoring.write_predictions(core, sources, reading or ReadOptions(), writer, keep)
 
@@ -125,16 +125,17 @@ def evaluate(
         from leanline.report import write_report
 
         atomic.check_output(report, [model, *(source.path for source in sources)])
-    core = file.load(model)
-    scorer = core.exported(ranked=False)
+    scorer = file.load(model, for_scoring=True)
     scorer.schema.label = label or scorer.schema.label
     metrics, skipped = scoring.evaluate(scorer, sources, reading or ReadOptions(), negative_rate)
     scores = metrics.summary() | {"skipped": skipped}
     if report:
         write_report(
-            report, insight.describe(core, 30), scores | {"calibration": metrics.calibration()}
+            report,
+            insight.describe(file.load(model), 30),
+            scores | {"calibration": metrics.calibration()},
         )
-    print(display.as_json(scores) if json else display.scores_text(scores, core.loss))
+    print(display.as_json(scores) if json else display.scores_text(scores, scorer.loss))
 
 
 @app.command(sort_key=4)

@@ -1,4 +1,5 @@
-"""Decimal text to float64, within one unit in the last place of Python's `float`."""
+"""Decimal digits to and from words, and decimal text to float64, within one unit in the last place
+of Python's `float`."""
 
 import math
 from fractions import Fraction
@@ -69,6 +70,25 @@ def _leading_digits(data: U8, start: int, end: int) -> tuple[Word, int]:
     return number, max(taken - 19, 0)
 
 
+@inline
+def times_power_of_ten(number: Word, exponent: int) -> tuple[Word, Word, int]:
+    """high, low and s, with the product = (high + low / 2⁶⁴) · 2ˢ."""
+    high, low = multiply_wide(number, _wide_powers()[exponent - _LOWEST])
+    return high, low, (217706 * exponent >> 16) + 1  # 217706 / 2¹⁶ is log₂ 10
+
+
+@inline
+def eight_digits(number: int) -> Word:
+    """The text of a number below 10⁸, with leading zeros, as one word. The digits are split out in
+    parallel: two halves, then four pairs, then eight bytes."""
+    high = number * 3518437209 >> 45  # ÷ 10,000
+    word = high | (number - high * 10_000) << 32
+    high = word * 10486 >> 20 & 0x7F0000007F  # ÷ 100
+    word = high | (word - high * 100) << 16
+    high = word * 103 >> 10 & 0x000F000F000F000F  # ÷ 10
+    return np.uint64(high | (word - high * 10) << 8) | _ZEROS
+
+
 @outline
 def _scale(mantissa: Word, exponent: int) -> float:
     if mantissa == 0 or exponent < _LOWEST:
@@ -76,9 +96,9 @@ def _scale(mantissa: Word, exponent: int) -> float:
     if exponent >= _HIGHEST:
         return math.inf
     shift = leading_zeros(mantissa)
-    high, low = multiply_wide(mantissa << np.uint64(shift), _wide_powers()[exponent - _LOWEST])
-    # 217706 / 2¹⁶ is log₂ 10. The low bit keeps what was cut off from looking like a tie.
-    return math.ldexp(float(high | np.uint64(low != 0)), (217706 * exponent >> 16) + 1 - shift)
+    high, low, scale = times_power_of_ten(mantissa << np.uint64(shift), exponent)
+    # The low bit keeps what was cut off from looking like a tie.
+    return math.ldexp(float(high | np.uint64(low != 0)), scale - shift)
 
 
 @inline

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leanline.features.decimals import eight_digits
 from leanline.features.keys import group_of, hash_bytes, hash_words, seed_of
 from leanline.features.rows import (
     Rows,
@@ -19,16 +20,10 @@ from leanline.jit.memory import rarely, store_word, trailing_zeros
 
 @inline
 def _digits(number: int) -> tuple[Word, int]:
-    """The text of a number below 10⁸ as one word, and its length. The digits are split out in
-    parallel: two halves, then four pairs, then eight bytes."""
-    high = number * 3518437209 >> 45  # ÷ 10,000
-    word = high | (number - high * 10_000) << 32
-    high = word * 10486 >> 20 & 0x7F0000007F  # ÷ 100
-    word = high | (word - high * 100) << 16
-    high = word * 103 >> 10 & 0x000F000F000F000F  # ÷ 10
-    word = high | (word - high * 10) << 8
-    zeros = trailing_zeros(word | 1 << 56) & 56
-    return np.uint64((word | 0x3030303030303030) >> zeros), 8 - (zeros >> 3)
+    """The text of a number below 10⁸ as one word, and its length."""
+    word = eight_digits(number)
+    zeros = trailing_zeros(word & np.uint64(0x0F0F0F0F0F0F0F0F) | np.uint64(1 << 56)) & 56
+    return word >> np.uint64(zeros), 8 - (zeros >> 3)
 
 
 @kernel

@@ -40,7 +40,7 @@ LARGEST_STEP = 1e140
 FAR_OUT = 100
 """Times the range that a margin is clamped to."""
 
-LOOKAHEAD = 64
+LOOKAHEAD = 160
 
 
 class Board(NamedTuple):
@@ -114,7 +114,7 @@ def _stage_row(rows: SlotRows, row: int, stride: int, work: Workspace) -> tuple[
         x = splat(1.0)
         if len(rows.values):
             x = load_until(rows.values, at, end)
-            prefetch(rows.values, at + 4 * LOOKAHEAD)
+            prefetch(rows.values, at + 2 * LOOKAHEAD)
         x = where(stage(work.places, size, rows.slots, at, end, stride), x, 0.0)
         store(work.values, size, x)
         reach = reach + fabs(x)

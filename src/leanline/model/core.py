@@ -89,8 +89,9 @@ class Core:
 
     def request(self, options: ReadOptions, needs_label: bool) -> Request:
         schema = self.schema
-        numbers = frozenset(name for name in schema.header if schema.role_of(name) == "number")
-        return Request(options, schema.label, needs_label, schema.header, numbers, schema.reads)
+        with schema.lock:
+            roles = {name: column.role for name, column in schema.columns.items()}
+        return Request(options, schema.label, needs_label, schema.header, roles, schema.reads)
 
     def install(self, learner: Learner, tally: Metrics | None = None) -> None:
         self._learner, self.metrics = learner, tally or Metrics(self.loss)

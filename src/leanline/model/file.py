@@ -1,19 +1,13 @@
-"""The model file: Parquet, with a row for each slot and everything else as JSON in its metadata.
-
-The JSON ends in a seal with the format's version and a CRC-32 of the whole file, taken
-with the seal's own digits as zeros. It is checked before any of the file is parsed.
-"""
+"""The model file: Parquet, with a row for each slot and everything else as JSON in its metadata."""
 
 import base64
-import collections
 import dataclasses
 import io
 import json
 import os
-import re
 import zlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,6 +19,8 @@ from leanline.learn import averaging
 from leanline.learn.loop import FIRST_SLOT
 from leanline.learn.methods import frozen
 from leanline.learn.metrics import Metrics
+from leanline.learn.team import Team
+from leanline.model import seal
 from leanline.model.atomic import Drain, replacing
 from leanline.model.core import Core, Point
 from leanline.model.learner import Learner
@@ -33,53 +29,8 @@ from leanline.read.ledger import Ledger
 from leanline.settings import PER_RUN, Settings
 from leanline.vocabulary.vocabulary import Vocabulary
 
-FORMAT = 1
-
 GROUP_BYTES = 4 << 20
-_SEAL = re.compile(rb"leanline model, format (\d+), crc32 ([0-9a-f]{8})")
-_BLANK = b"0" * 8
-_FOOTER_END = 1 << 14
 _STANDINGS = ("clocks", "scores", "handicaps", "rows", "label_range")
-
-
-class _Checksummed(io.RawIOBase):
-    """Checksums and writes on a second thread while the first encodes, and holds the file's end
-    back until the seal can be filled in."""
-
-    def __init__(
-        self, file: BinaryIO, pool: ThreadPoolExecutor, progress: Callable[[int], None]
-    ) -> None:
-        self._file, self._pool, self._progress, self._crc = file, pool, progress, 0
-        self._waiting: list[bytes] = []
-        self._writes: collections.deque[Future[None]] = collections.deque()
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._waiting.append(data)
-        return len(data)
-
-    def send(self) -> None:
-        self._writes.append(self._pool.submit(self._put, self._waiting))
-        self._waiting = []
-        if len(self._writes) > 4:
-            self._writes.popleft().result()
-
-    def _put(self, parts: list[bytes]) -> None:
-        for part in parts:
-            self._crc = zlib.crc32(part, self._crc)
-            self._file.write(part)
-        self._progress(sum(map(len, parts)))
-
-    def seal(self) -> None:
-        for write in self._writes:
-            write.result()
-        end = b"".join(self._waiting)
-        *_, match = _SEAL.finditer(end, max(0, len(end) - _FOOTER_END))
-        self._file.write(
-            end[: match.start(2)] + b"%08x" % zlib.crc32(end, self._crc) + end[match.end(2) :]
-        )
 
 
 def save(core: Core, path: Path) -> None:
@@ -108,7 +59,7 @@ def write(core: Core, file: BinaryIO, progress: Callable[[int], None] = lambda s
             fields += [(f"state_{k}", record) for k in range(len(learner.team))]
         schema = pa.schema([pa.field(*field, nullable=False) for field in fields])
         small = learner is not None and (learner.is_frozen or learner.racing)
-        sink = _Checksummed(file, pool, progress)
+        sink = seal.Sealer(file, pool, progress)
         with pq.ParquetWriter(
             pa.PythonFile(sink, "w"),
             schema,
@@ -121,9 +72,8 @@ def write(core: Core, file: BinaryIO, progress: Callable[[int], None] = lambda s
             for batch in _slot_batches(learner, schema) if learner else ():
                 writer.write_batch(batch)
                 sink.send()
-            seal = f"leanline model, format {FORMAT}, crc32 {_BLANK.decode()}"
             writer.add_key_value_metadata(
-                {"leanline": json.dumps(_describe(core) | {"seal": seal})}
+                {"leanline": json.dumps(_describe(core) | {"seal": seal.UNSIGNED})}
             )
         sink.seal()
 
@@ -178,46 +128,27 @@ def _describe(core: Core) -> dict[str, Any]:
     }
 
 
-def load(path: Path) -> Core:
-    """The settings that belong to one run, such as `passes`, start again from their defaults."""
+def load(path: Path, for_scoring: bool = False) -> Core:
+    """The settings that belong to one run, such as `passes`, start again from their defaults.
+    `for_scoring` gives a scoring model without names, and never holds the whole state."""
     try:
         with pa.OSFile(str(path)) as file:
             before = os.fstat(file.fileno())
-            core = read(file, str(path))
+            core = read(file, str(path), for_scoring)
             if os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
                 raise ModelError(f"{path} changed while it was being read")
     except OSError as error:
         raise ModelError(f"{path}: {os.strerror(error.errno) if error.errno else error}") from None
     core.settings = dataclasses.replace(core.settings, **{n: getattr(Settings, n) for n in PER_RUN})
     core.is_trimmed = True
-    return core
+    return core.exported(ranked=False) if for_scoring else core
 
 
-def _verify(file: Any, name: str) -> None:
-    size = file.size()
-    start = max(0, size - _FOOTER_END)
-    end = file.read_at(size - start, start)
-    if not (matches := list(_SEAL.finditer(end))):
-        raise ModelError(f"{name} is not a leanline model, or it is cut short or damaged")
-    seal = matches[-1]
-    if int(seal[1]) > FORMAT:
-        raise ModelError(
-            f"{name} has format {int(seal[1])}, and this leanline reads up to format "
-            f"{FORMAT}. Upgrade leanline"
-        )
-    crc, piece = 0, memoryview(bytearray(1 << 20))
-    file.seek(0)
-    for at in range(0, start, len(piece)):
-        crc = zlib.crc32(piece[: file.readinto(piece[: start - at])], crc)
-    if zlib.crc32(end[: seal.start(2)] + _BLANK + end[seal.end(2) :], crc) != int(seal[2], 16):
-        raise ModelError(f"{name} is damaged: its checksum does not match")
-
-
-def read(file: Any, name: str) -> Core:
+def read(file: Any, name: str, for_scoring: bool = False) -> Core:
     """From an Arrow file or buffer."""
     import pyarrow.parquet as pq
 
-    _verify(file, name)
+    seal.verify(file, name)
     parquet = pq.ParquetFile(file, pre_buffer=False, thrift_string_size_limit=2**31 - 1)
     stored = json.loads(parquet.metadata.metadata[b"leanline"])
     core = Core(Settings(**stored["settings"]))
@@ -230,23 +161,10 @@ def read(file: Any, name: str) -> Core:
     team = core.new_team(method, stored["candidates"], stored["handicaps"], stored["baseline"])
     for standing in _STANDINGS:
         getattr(team.board, standing)[:] = stored[standing]
-    slots, first = parquet.metadata.num_rows, 0
-    team.reserve(0, slots, slots)
-    vocabulary = Vocabulary(slots, stored["name_bytes"])
-    for group in range(parquet.num_row_groups):
-        for batch in parquet.read_row_group(group, use_threads=False).to_batches():
-            keys, names, *states = batch.columns
-            ends = np.frombuffer(names.buffers()[1], np.int32, len(names) + 1, 4 * names.offset)
-            known = max(0, FIRST_SLOT - first)
-            text = np.frombuffer(names.buffers()[2], np.uint8)
-            vocabulary.extend(
-                to_numpy(keys, np.uint64)[known:], ends[min(known, len(keys)) :], text
-            )
-            for target, state in zip(team.state(slots), states, strict=True):
-                target[first : first + len(keys)] = to_numpy(state, np.float64).reshape(
-                    len(keys), -1
-                )
-            first += len(keys)
+    if for_scoring:
+        vocabulary = _read_weighted_slots(parquet, team)
+    else:
+        vocabulary = _read_slots(parquet, team, stored["name_bytes"])
 
     learner, metrics = core.new_learner([team], vocabulary), Metrics(core.loss)
     sketch = np.frombuffer(bytearray(_unpacked(stored["sketch"])), np.uint8)
@@ -258,3 +176,47 @@ def read(file: Any, name: str) -> Core:
     core.history = [Point(*point) for point in stored["history"]]
     core.ledger = Ledger(stored["ledger"])
     return core
+
+
+def _groups(parquet: Any, columns: list[str] | None = None) -> Iterator[list[pa.Array]]:
+    for group in range(parquet.num_row_groups):
+        for batch in parquet.read_row_group(group, columns, use_threads=False).to_batches():
+            yield batch.columns
+
+
+def _read_slots(parquet: Any, team: Team, name_bytes: int) -> Vocabulary:
+    slots, first = parquet.metadata.num_rows, 0
+    team.reserve(0, slots, slots)
+    vocabulary = Vocabulary(slots, name_bytes)
+    for keys, names, *states in _groups(parquet):
+        ends = np.frombuffer(names.buffers()[1], np.int32, len(names) + 1, 4 * names.offset)
+        reserved = min(max(0, FIRST_SLOT - first), len(keys))
+        text = np.frombuffer(names.buffers()[2], np.uint8)
+        vocabulary.extend(to_numpy(keys, np.uint64)[reserved:], ends[reserved:], text)
+        for target, state in zip(team.state(slots), states, strict=True):
+            target[first : first + len(keys)] = to_numpy(state, np.float64).reshape(len(keys), -1)
+        first += len(keys)
+    return vocabulary
+
+
+def _read_weighted_slots(parquet: Any, team: Team) -> Vocabulary:
+    """Only the leader's state, for the slots that have a weight, and no names."""
+    columns, first = ["key", f"state_{team.leader}"], 0
+    team.keep_candidates([team.leader], 0)
+    kept_keys, kept_states = [], []
+    for keys, state in _groups(parquet, columns):
+        records, end = to_numpy(state, np.float64).reshape(len(keys), -1), FIRST_SLOT + len(keys)
+        team.reserve(0, end, end)
+        team.state(end)[0, FIRST_SLOT:] = records
+        kept = (team.weights(end, first=FIRST_SLOT) != 0).any(axis=1)
+        kept[: max(0, FIRST_SLOT - first)] = True
+        chosen = np.flatnonzero(kept)
+        kept_keys.append(to_numpy(keys, np.uint64)[chosen])
+        kept_states.append(records.take(chosen, axis=0))
+        first += len(keys)
+    keys = np.concatenate(kept_keys)[FIRST_SLOT:]
+    vocabulary = Vocabulary(len(keys))
+    vocabulary.extend(keys, np.zeros(len(keys) + 1, np.int64), np.empty(0, np.uint8))
+    team.reserve(0, len(vocabulary), len(vocabulary))
+    np.concatenate(kept_states, out=team.state(len(vocabulary))[0])
+    return vocabulary

@@ -14,7 +14,7 @@ from leanline.jit.memory import prefetch
 from leanline.read.lines import MatrixRows
 from leanline.vocabulary.vocabulary import Vocabulary
 
-LOOKAHEAD = 48
+LOOKAHEAD = 128
 
 
 class Known(NamedTuple):

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from leanline.read.columns import string_array
+from leanline.model.digits import float_lines
+from leanline.read.columns import string_array, to_numpy
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -22,7 +24,11 @@ def _defused(column: Any) -> Any:
     return pc.if_else(pc.match_substring_regex(column, _NUMBER), column, guarded)
 
 
-def csv_rows(columns: Sequence[Any]) -> pa.Buffer:
+def csv_rows(columns: Sequence[Any]) -> Any:
+    """As a buffer."""
+    only_floats = len(columns) == 1 and columns[0].type == pa.float64()
+    if only_floats and (lines := float_lines(to_numpy(columns[0], np.float64))):
+        return lines
     sink = pa.BufferOutputStream()
     table = pa.Table.from_arrays(list(map(_defused, columns)), [""] * len(columns))
     pyarrow.csv.write_csv(

@@ -71,6 +71,10 @@ def flattened(row: Row, joint: str = ".") -> Row:
 def row_text(row: Row) -> tuple[Row, str]:
     """The flattened row, and its cells with a zero byte between them."""
     try:
+        return row, "\0".join(row.values())
+    except TypeError:
+        pass
+    try:
         return row, "\0".join([v if type(v) is str else _QUICK[type(v)](v) for v in row.values()])
     except KeyError:
         row = flattened(row)

@@ -101,7 +101,7 @@ def _split(text: str, delimiter: str) -> list[_Row]:
 
 def _header_row(rows: list[_Row], request: Request) -> int | None:
     """The first opening row that holds the label's name, or else most of the model's columns."""
-    label, known = fold(request.label), set(map(fold, request.header))
+    label, known = fold(request.label), set(map(fold, [*request.header, *request.roles]))
     opening = [set(map(fold, row.cells)) for row in rows[:HEADER_ROWS]]
     scores = [len(cells & (known | {label}) - {""}) for cells in opening]
     holders = [at for at, cells in enumerate(opening) if label in cells]
@@ -140,8 +140,8 @@ def _require_headerless(name: str, rows: list[_Row], request: Request) -> None:
         sought = f"a column {request.label!r}" if request.needs_label else "the model's columns"
         first = ", ".join(quoted(cell, 20) for cell in rows[0].cells[:12]) if rows else "empty"
         remedy = "Name the label with --label; without a header the columns are c1, c2, …"
-        if request.header:
-            remedy = "If the file has no header, pass --no-header"
+        if request.roles:
+            remedy = "If the file has no header, pass --no-header" if request.header else "Add one"
         if "\0" in "".join(rows[0].cells if rows else ()):
             remedy = "It holds zero bytes; if it is text, name its encoding with --encoding"
         error = TooFewRowsError if len(rows) < HEADER_ROWS else DataError
@@ -159,7 +159,8 @@ def _opens_with_the_model_s_numbers(rows: list[_Row], request: Request) -> bool:
     """Whether the first row has the model's width, and numbers wherever the model expects them."""
     for names in (request.header, _unlabelled(request)) if rows else ():
         if len(names) == len(cells := rows[0].cells):
-            filled = [i for i, name in enumerate(names) if name in request.numbers and cells[i]]
+            numeric = [i for i, name in enumerate(names) if request.roles.get(name) == "number"]
+            filled = [i for i in numeric if cells[i]]
             return bool(filled) and all(_is_number(rows[0], i) for i in filled)
     return False
 

@@ -2,8 +2,8 @@
 
 import codecs
 import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
 from leanline.errors import UsageError
@@ -53,8 +53,8 @@ class Request:
     needs_label: bool
     header: tuple[str, ...] = ()
     """The columns of the table that the model was trained on, in order."""
-    numbers: frozenset[str] = frozenset()
-    """Those of them that hold numbers."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """The model's feature columns."""
     reads: Callable[[str], bool] = lambda name: True
     """Whether a column will be used at all."""
 

@@ -4,9 +4,9 @@ import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from leanline.api import Model
 from leanline.errors import DataError
 from leanline.model import file
-from leanline.model.model import Model
 from leanline.read.dicts import DictSource, flattened
 from leanline.read.jsonl import parse_json
 from leanline.read.options import fold
@@ -24,7 +24,7 @@ class Scorer:
     """The non-zero weights of one model file, with its kernels warm."""
 
     def __init__(self, path: Path) -> None:
-        self.model = Model.around(file.load(path).exported(ranked=False))
+        self.model = Model.around(file.load(path, for_scoring=True))
         self.facts = {"rows": self.model.rows, "nonzeros": self.model.nonzeros}
         self._fields = functools.lru_cache(maxsize=1024)(self._sort_fields)
         self.model.predict_one({})

@@ -11,13 +11,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField, StructType
 
+from leanline.api import Model, load
 from leanline.errors import DataError, UsageError
 from leanline.features.encoder import read_labels
 from leanline.learn import race
 from leanline.model import file
 from leanline.model.core import Core
 from leanline.model.grouping import LabelRuns
-from leanline.model.model import Model, load
 from leanline.model.resuming import adjust
 from leanline.model.training import Run
 from leanline.read.frames import FrameSource

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
+from leanline.api import Model
 from leanline.errors import LeanlineError
 from leanline.model import file
-from leanline.model.model import Model
 from leanline.read.frames import FrameSource
 from leanline.read.options import ReadOptions
 from leanline.spark import merge

@@ -20,7 +20,7 @@ from leanline.vocabulary.admission import admits
 
 BUCKET = 8
 FRONT_BITS = 15
-LOOKAHEAD = 24
+LOOKAHEAD = 64
 STRETCH = 4096
 """The keys that go through the front table before the rest of them are looked up."""
 
