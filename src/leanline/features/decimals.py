@@ -7,7 +7,15 @@ from fractions import Fraction
 import numpy as np
 
 from leanline.jit import F64, U8, U64, Word, constant, inline, outline
-from leanline.jit.memory import leading_zeros, load_word, multiply_wide, trailing_zeros
+from leanline.jit.memory import (
+    bits_from_float,
+    float_from_bits,
+    leading_zeros,
+    load_word,
+    multiply_wide,
+    rarely,
+    trailing_zeros,
+)
 
 ZERO, DOT, PLUS, MINUS = b"0.+-"
 
@@ -42,19 +50,32 @@ def is_digit(byte: int) -> bool:
 
 
 @inline
+def _leading_count(word: Word) -> int:
+    """How many of a word's first bytes are 0 to 9."""
+    return int(trailing_zeros(((word + _OVER_NINE) | word) & _TOPS)) >> 3
+
+
+@inline
+def are_digits(data: U8, start: int, end: int) -> bool:
+    while rarely(end - start > 8) and _leading_count(load_word(data, start) ^ _ZEROS) == 8:
+        start += 8
+    return _leading_count(load_word(data, start) ^ _ZEROS) >= end - start
+
+
+@inline
 def read_digits(data: U8, at: int, end: int, number: Word) -> tuple[Word, int]:
     """Append the digits from `at` to `number`, eight at a time. Returns it and where they end."""
     while True:
         word = load_word(data, at) ^ _ZEROS
-        count = min(trailing_zeros(((word + _OVER_NINE) | word) & _TOPS) >> 3, end - at)
+        count = min(_leading_count(word), end - at)
         half = np.uint64(32 - 4 * count)
         word = word << half << half
         word = (word * np.uint64(10) + (word >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
         word = (word * np.uint64(100) + (word >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
         word = (word * np.uint64(10000) + (word >> np.uint64(32))) & np.uint64(0xFFFFFFFF)
-        number = number * _integer_powers()[np.uint64(count)] + word
+        number = number * _integer_powers()[count] + word
         at += count
-        if count < 8:
+        if count < 8 or at == end:
             return number, at
 
 
@@ -98,7 +119,12 @@ def _scale(mantissa: Word, exponent: int) -> float:
     shift = leading_zeros(mantissa)
     high, low, scale = times_power_of_ten(mantissa << np.uint64(shift), exponent)
     # The low bit keeps what was cut off from looking like a tie.
-    return math.ldexp(float(high | np.uint64(low != 0)), scale - shift)
+    value, power = float(high | np.uint64(low != 0)), scale - shift
+    return (
+        value * float(float_from_bits(power + 1023 << 52))
+        if abs(power) < 900
+        else math.ldexp(value, power)
+    )
 
 
 @inline
@@ -106,15 +132,18 @@ def parse_number(data: U8, start: int, end: int) -> float:
     """NaN if the text is not `[sign] digits [. digits] [e [sign] digits]`."""
     negative = data[start] == MINUS
     first = min(start + (negative or data[start] == PLUS), end)
-    mantissa, at = read_digits(data, first, end, np.uint64(0))
+    if data[first + 1] == DOT and is_digit(data[first]) and first < end:  # as most values begin
+        mantissa, at = np.uint64(data[first] - ZERO), first + 1
+    else:
+        mantissa, at = read_digits(data, first, end, np.uint64(0))
     digits, exponent = at - first, 0
     if at < end and data[at] == DOT:
         point = at + 1
         mantissa, at = read_digits(data, point, end, mantissa)
         digits, exponent = digits + at - point, point - at
-    if digits == 0:
+    if rarely(digits == 0):
         return math.nan
-    if digits > 19:
+    if rarely(digits > 19):
         mantissa, dropped = _leading_digits(data, first, at)
         exponent += dropped
     if at < end:
@@ -129,11 +158,11 @@ def parse_number(data: U8, start: int, end: int) -> float:
         if at < end:
             return math.nan
         exponent += -power if sign == MINUS else power
-    if mantissa < np.uint64(1 << 53) and -22 <= exponent <= 0:
-        value = float(np.int64(mantissa)) / _exact_powers()[np.uint64(-exponent)]
-    else:
+    if rarely(mantissa >= np.uint64(1 << 53) or not -22 <= exponent <= 0):
         value = _scale(mantissa, exponent)
-    return float(-value if negative else value)
+    else:  # both are exact, so the quotient is correctly rounded
+        value = float(np.int64(mantissa)) / _exact_powers()[-exponent]
+    return float(float_from_bits(bits_from_float(value) | np.uint64(negative) << np.uint64(63)))
 
 
 @outline

@@ -13,9 +13,10 @@ from leanline.features.examples import Examples, RawLabels, raw_labels, set_clas
 from leanline.features.labels import Target
 from leanline.features.matrix import encode_matrix
 from leanline.features.rows import LARGEST_VALUE, TOO_MANY_FEATURES, Detail, RowWriter
+from leanline.features.runs import BAR
 from leanline.features.sparse import EXPLANATIONS, Fault, Heads, Text, find_stops
 from leanline.features.svmlight import HASH, parse_svmlight
-from leanline.features.vw import BAR, parse_vw
+from leanline.features.vw import parse_vw
 from leanline.jit import U8, scratch
 from leanline.jit.memory import PADDING
 from leanline.read.batches import Batch, padded

@@ -5,7 +5,7 @@ An index is a name, the same feature as that word in Vowpal Wabbit's default nam
 
 import numpy as np
 
-from leanline.features.decimals import ZERO, parse_number, read_digits
+from leanline.features.decimals import ZERO, are_digits, parse_number_rarely
 from leanline.features.keys import group_of, hash_bytes, seed_of
 from leanline.features.rows import (
     LARGEST_VALUE,
@@ -18,6 +18,7 @@ from leanline.features.rows import (
     overflowed,
     put,
 )
+from leanline.features.runs import Space, read_pairs
 from leanline.features.sparse import (
     COLON,
     LABEL,
@@ -52,7 +53,7 @@ def _fits_64_bits(data: U8, start: int, end: int) -> bool:
 
 @inline
 def _is_index(data: U8, start: int, end: int) -> bool:
-    digits = end > start and read_digits(data, start, end, np.uint64(0))[1] == end
+    digits = end > start and are_digits(data, start, end)
     return digits and (end - start < len(_LARGEST_INDEX) or _fits_64_bits(data, start, end))
 
 
@@ -70,7 +71,7 @@ def parse_svmlight(out: Rows, seen: I32, row: int, text: Text, heads: Heads) -> 
             if byte_at(text, end) == COLON:
                 stop += 1
                 end, name, is_row = stop_at(text, stop), start, True
-                value = parse_number(data, name_end + 1, end)
+                value = parse_number_rarely(data, name_end + 1, end)
                 while byte_at(text, name) == ZERO and name + 1 < name_end:
                     name += 1
                 if not _is_index(data, name, name_end):
@@ -95,7 +96,11 @@ def parse_svmlight(out: Rows, seen: I32, row: int, text: Text, heads: Heads) -> 
                 is_row = True
             if byte_at(text, end) == HASH or is_line_end(byte_at(text, end)):
                 break
-            start, stop = end + 1, stop + 1
+            if draft.name_end < 0:
+                break
+            if is_row:
+                draft, stop = read_pairs(out, draft, text, stop, Space(0, 0, seed, 1.0, 0), True)
+            start, stop = stop_at(text, stop) + 1, stop + 1
         if draft.name_end >= 0:
             draft = merge_twins(out, seen, draft)
         if not end_row(out, seen, row, draft, not heads.faults[row, 0]):

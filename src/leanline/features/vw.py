@@ -4,12 +4,11 @@
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from leanline.features.cells import is_not_finite
-from leanline.features.decimals import DOT, MINUS, PLUS, is_digit, parse_number
+from leanline.features.decimals import DOT, MINUS, PLUS, is_digit, parse_number_rarely
 from leanline.features.keys import group_of, hash_bytes, seed_of
 from leanline.features.rows import (
     LARGEST_VALUE,
@@ -24,6 +23,7 @@ from leanline.features.rows import (
     put,
     put_integer,
 )
+from leanline.features.runs import BAR, CARET, SHORT, Space, read_names, read_pairs
 from leanline.features.sparse import (
     COLON,
     LABEL,
@@ -40,23 +40,10 @@ from leanline.features.sparse import (
     start_after,
     stop_at,
 )
-from leanline.jit import I32, U8, Word, inline, kernel, outline
-from leanline.jit.memory import PADDING, copy16, prefetch, rarely
-from leanline.read.batches import SPACE
+from leanline.jit import I32, U8, inline, kernel, outline
+from leanline.jit.memory import rarely
 
-BAR, TICK, CARET = b"|'^"
-SHORT, AHEAD = 16, 2048
-
-
-class Space(NamedTuple):
-    """The namespace in force."""
-
-    start: int
-    size: int
-    seed: Word
-    scale: float
-    position: int
-    """The name of its next `:number`."""
+TICK = ord("'")
 
 
 @inline
@@ -109,62 +96,28 @@ def _rare_feature(
     return written
 
 
-@outline
-def _read_plain(
-    out: Rows, draft: Draft, text: Text, stop: int, space: Space
-) -> tuple[Draft, int, Space]:
-    """Most tokens of a click log are short, have no value and end in a space. Take as many of those
-    as follow `stop`, in a loop small enough to live in registers."""
-    data, start = text.data, stop_at(text, stop) + 1
-    first, size, seed = space.start, space.size, space.seed
-    limit = min(
-        draft.limit, draft.entries + (len(out.names) - PADDING - draft.name_end) // (2 * SHORT)
-    )
-    while draft.entries < limit:
-        end = stop_at(text, stop + 1)
-        prefetch(data, end + AHEAD)
-        if rarely(byte_at(text, end) != SPACE or not 0 < end - start <= SHORT):
-            if end > start or byte_at(text, end) != BAR:
-                break
-            start, end = end + 1, stop_at(text, stop + 2)  # the next namespace
-            if byte_at(text, end) != SPACE or end - start >= SHORT:
-                break
-            first, size, seed, stop = start, end - start, seed_of(data, start, end), stop + 2
-        else:
-            written = 0
-            if len(out.name_ends):
-                copy16(out.names, draft.name_end, data, first)
-                out.names[draft.name_end + size] = CARET
-                written = put(out.names, draft.name_end + size + (size > 0), data, start, end)
-            draft = append(
-                out, draft, hash_bytes(data, start, end, seed), 1.0, group_of(seed), written
-            )
-            stop += 1
-        start = end + 1
-    return draft, stop, space if first == space.start else Space(first, size, seed, 1.0, 0)
-
-
 @inline
 def _read_features(
     out: Rows, draft: Draft, text: Text, heads: Heads, row: int, stop: int
 ) -> tuple[Draft, int]:
     """Read from the bar at `stop` to the line's end, and return that stop."""
     data, mark, space = text.data, BAR, Space(0, 0, np.uint64(0), 1.0, 0)
-    plain = False
-    for ahead in range(0, 64, 16):
-        prefetch(text.stops, stop + AHEAD // 8 + ahead)
+    short = valued = False  # of the last token, which the next ones are probably like
     while not is_line_end(mark):
         opens = mark == BAR
-        if plain and not opens and space.scale == 1 and space.size < SHORT:
-            draft, stop, space = _read_plain(out, draft, text, stop, space)
+        if short and not opens and space.size < SHORT:
+            if valued:
+                draft, stop = read_pairs(out, draft, text, stop, space, False)
+            elif space.scale == 1:
+                draft, stop, space = read_names(out, draft, text, stop, space)
         start, stop = stop_at(text, stop) + 1, stop + 1
         name_end = end = stop_at(text, stop)
         mark, value, odd = byte_at(text, end), 1.0, False
-        plain = mark != COLON and end - start <= SHORT
-        if mark == COLON:
+        short, valued = end - start <= SHORT, mark == COLON
+        if valued:
             stop += 1
             end = stop_at(text, stop)
-            mark, value = byte_at(text, end), parse_number(data, name_end + 1, end)
+            mark, value = byte_at(text, end), parse_number_rarely(data, name_end + 1, end)
             odd = (
                 not abs(value) < LARGEST_VALUE or mark == COLON or (name_end == start and not opens)
             )
