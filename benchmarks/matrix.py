@@ -13,12 +13,12 @@ from benchmarks.clicklog import chunks, click_log
 from benchmarks.timing import LEANLINE, best_calls, run, show
 
 SHAPES = {
-    "clicks": (lambda rows: pa.concat_tables(chunks(rows, 1)), 500_000),
-    "5 columns": (shapes.narrow, 3_000_000),
-    "500 floats": (shapes.wide, 40_000),
-    "long URLs": (shapes.urls, 500_000),
-    "long documents": (lambda rows: shapes.documents(rows, 2000), 10_000),
-    "20 classes": (lambda rows: shapes.documents(rows, 40, 20), 100_000),
+    "clicks": (lambda rows: pa.concat_tables(chunks(rows, 1)), 200_000),
+    "5 columns": (shapes.narrow, 1_000_000),
+    "500 floats": (shapes.wide, 10_000),
+    "long URLs": (shapes.urls, 200_000),
+    "long documents": (lambda rows: shapes.documents(rows, 2000), 4_000),
+    "20 classes": (lambda rows: shapes.documents(rows, 40, 20), 30_000),
 }
 SMALL = 1000
 
@@ -49,7 +49,7 @@ def inputs(options):
                 yield shape, suffix, rows, written(table, stem.with_suffix(f".{suffix}"))
             if rows > SMALL:
                 yield shape, "pandas", rows, table.to_pandas()
-    for rows in (SMALL, 500_000) if options.only in "sparse text" else ():
+    for rows in (SMALL, 200_000) if options.only in "sparse text" else ():
         yield "clicks", "vw", rows, click_log(options.work, rows, "vw")
         yield "tf-idf", "svm", rows, shapes.tf_idf(options.work, rows, "svm")
 
@@ -83,7 +83,9 @@ def main(options) -> None:
     for shape, form, count, data in inputs(options):
         times = in_python(data, model_file)
         if form != "pandas":
-            times += as_commands(data, model_file, form in ("csv", "vw", "svm"))
+            times += as_commands(
+                data, model_file, form in ("csv", "vw", "svm") and count <= 200_000
+            )
         rows.append([shape, form, f"{count:,}", *("" if t is None else f"{t:.2f}" for t in times)])
     python = ["train()", "predict()", "evaluate()", "save()", "load()", "export()"]
     commands = ["train", "predict", "evaluate", "export", "compare"]

@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 
 from benchmarks.clicklog import hex_ids, planted, zipf
 
+DISTINCT_ROWS = 500_000
+
 
 def _labels(rng: np.random.Generator, margins: np.ndarray) -> np.ndarray:
     return (margins + rng.logistic(size=len(margins)) > 0).astype(np.int8)
@@ -71,17 +73,22 @@ def documents(rows: int, words: int, classes: int = 2) -> pa.Table:
 
 
 def tf_idf(folder: Path, rows: int, suffix: str) -> Path:
-    """In the shape of RCV1, as `vw` or `svm`: about 75 of 47,000 features a row, of unit length."""
+    """In the shape of RCV1, as `vw` or `svm`: about 75 of 47,000 features a row, of unit length.
+    A longer file repeats one of `DISTINCT_ROWS`, since writing floats is slow."""
     path, rng = folder / f"tf-idf-{rows}.{suffix}", np.random.default_rng(0)
     if path.exists():
         return path
+    if rows > DISTINCT_ROWS:
+        text = tf_idf(folder, DISTINCT_ROWS, suffix).read_bytes()
+        with path.with_suffix(".tmp").open("wb") as file:
+            file.writelines([text] * (rows // DISTINCT_ROWS))
+        return path.with_suffix(".tmp").rename(path)
     with path.with_suffix(".tmp").open("wb") as file:
         for done in range(0, rows, 50_000):
             count = min(50_000, rows - done)
             drawn = np.repeat(np.arange(count), rng.poisson(115, count) + 1)
-            owners, ids = np.divmod(
-                np.unique(drawn * 50_000 + zipf(rng, 47_000, len(drawn))), 50_000
-            )
+            entries = np.sort(drawn * 50_000 + zipf(rng, 47_000, len(drawn)))
+            owners, ids = np.divmod(entries[np.diff(entries, prepend=-1) > 0], 50_000)
             values = np.log1p(ids) * rng.uniform(1, 2, len(ids))
             values /= np.sqrt(np.bincount(owners, values**2))[owners]
             labels = _labels(rng, 20 * np.bincount(owners, values * planted(ids, 0)))
