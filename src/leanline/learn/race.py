@@ -1,7 +1,7 @@
 """Self-tuning: the settings that were left out race over the first part of the stream.
 
 The field is centred on the scale of the values and labels. At each doubling of the rows a third of
-it drops out (successive halving, more gently), and at `LENGTH` rows the leader goes on alone.
+it drops out (successive halving, but gentler), and at `LENGTH` rows the leader goes on alone.
 """
 
 import itertools

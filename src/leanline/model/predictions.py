@@ -66,6 +66,7 @@ class PredictionWriter:
         self._parquet: Any = None
         self._names: tuple[str, ...] | None = None
         self._waiting: list[Piece] = []
+        self._warned = False
         self.tagged: bool | None = None
         """Whether there is a column of tags. The first batch decides."""
 
@@ -88,8 +89,10 @@ class PredictionWriter:
             if (column := batch.column(name)) is None:
                 raise DataError(f"{batch.source.name} has no column {name!r} to keep")
             columns[name + "_" * (name in columns)] = column.slice(0, size)
-        tags = examples.tags() if self.tagged is not False else None
-        if tags or self.tagged:
+        if (tags := examples.tags()) and self.tagged is False and not self._warned:
+            self._warned = True
+            log.warning("%s: left out the tags, since the first rows had none", batch.source.name)
+        if self.tagged or (tags and self.tagged is None):
             columns["tag"] = string_array(tags[:size] if tags else [""] * size)
 
         def rendered(rows: np.ndarray | None) -> Any:

@@ -14,7 +14,9 @@ from leanline.jit.memory import PADDING, below_bits, count_bits, equal_bits
 from leanline.read.batches import Mark, Source
 from leanline.read.streams import reading
 
-BLOCK_SIZE = 4 << 20
+BLOCK_SIZE, BLOCK_LINES = 4 << 20, 1 << 15
+"""A block is about the smaller of these, going by the lines of the one before."""
+
 LONGEST_LINE = 64 << 20
 TAIL_SIZE = 4096
 
@@ -121,7 +123,7 @@ class Blocks:
         self.ended = False
         self._stream = stream
         self._carry = np.empty(0, np.uint8)
-        self._offset, self._line = 0, 1
+        self._offset, self._line, self._step = 0, 1, 1 << 20
 
     def read(self, more: bool = False) -> Block | None:
         """The next block. With `more`, it reaches past what was last given back."""
@@ -130,7 +132,7 @@ class Blocks:
             return self._cut(self._with_room(0), len(self._carry), end)
         while True:
             size = len(self._carry)
-            data = self._with_room(max(BLOCK_SIZE, size))
+            data = self._with_room(max(min(BLOCK_SIZE, self._step), size))
             if not self.ended:
                 with reading(self.source.name):
                     count = self._stream.readinto(data[size : -2 * PADDING].data)
@@ -192,4 +194,5 @@ class Blocks:
         block = Block(self.source, data, end, self._offset, self._line)
         self._offset += end
         self._line += block.line_ends
+        self._step = BLOCK_LINES * (end // (block.line_ends + 1) + 1)
         return block

@@ -35,6 +35,9 @@ log = logging.getLogger("leanline")
 
 _OPENING_BYTES = 1 << 18
 
+_CHUNK, _CHUNK_A_COLUMN = 1 << 18, 1 << 13
+"""Arrow passes over a chunk once for each column, so it should fit in the cache."""
+
 
 def read_header(blocks: Blocks, request: Request, likely: str) -> Layout:
     """Settle the layout, and move past the header."""
@@ -92,10 +95,11 @@ class DelimitedTable(Table):
         block.check_encoding()
         table = None
         if records is None and dialect.width > 1:
-            with contextlib.suppress(pa.ArrowInvalid):  # a ragged row, or a line of spaces
-                table = _parse(block.data[: block.size], dialect)
+            chunk = max(_CHUNK, _CHUNK_A_COLUMN * dialect.width)
+            with contextlib.suppress(pa.ArrowInvalid):  # a ragged or very long row
+                table = _parse(block.data[: block.size], dialect._replace(quoted=False), chunk)
         if table is None:
-            table = _parse(self._records.text, dialect)
+            table = _parse(self._records.text, dialect, len(self._records.text) + 1)
             widths = self._records.widths
             bad = np.flatnonzero(widths != dialect.width).tolist()
             self.faults = {row: _describe(int(widths[row]), dialect.width) for row in bad}
@@ -154,9 +158,9 @@ def _options(
     return names, parse, pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()))
 
 
-def _parse(text: U8, dialect: Dialect) -> pa.Table:
+def _parse(text: U8, dialect: Dialect, chunk: int) -> pa.Table:
     names, parse, convert = _options(dialect)
-    read = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names)
+    read = pyarrow.csv.ReadOptions(use_threads=False, block_size=chunk, column_names=names)
     source = pa.BufferReader(pa.py_buffer(text if len(text) else b"\n"))
     return pyarrow.csv.read_csv(source, read, parse, convert)
 
