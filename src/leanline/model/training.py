@@ -106,7 +106,7 @@ class Run:
 
     @property
     def recent(self) -> Metrics | None:
-        """On a live input, the metrics of the last 32,768 to 65,536 rows."""
+        """On a live input, the metrics of the last one or two windows of `RECENT_ROWS`."""
         return self._windows[0] if self._windows else None
 
     def execute(self) -> None:

@@ -138,7 +138,7 @@ def _require_headerless(name: str, rows: list[_Row], request: Request) -> None:
         log.info("%s has no header, so its columns are taken in the model's order", name)
     elif not _is_numbered(request):
         sought = f"a column {request.label!r}" if request.needs_label else "the model's columns"
-        first = ", ".join(quoted(cell, 20) for cell in rows[0].cells[:12]) if rows else "empty"
+        first = ", ".join(quoted(cell, 20) for cell in rows[0].cells[:50]) if rows else "empty"
         remedy = "Name the label with --label; without a header the columns are c1, c2, …"
         if request.roles:
             remedy = "If the file has no header, pass --no-header" if request.header else "Add one"
