@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 
 import pyarrow as pa
 import pyarrow.csv
@@ -87,6 +88,7 @@ def main(options) -> None:
                 data, model_file, form in ("csv", "vw", "svm") and count <= 200_000
             )
         rows.append([shape, form, f"{count:,}", *("" if t is None else f"{t:.2f}" for t in times)])
+        print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)  # the whole takes minutes
     python = ["train()", "predict()", "evaluate()", "save()", "load()", "export()"]
     commands = ["train", "predict", "evaluate", "export", "compare"]
     show(
