@@ -1,6 +1,5 @@
 """The Python interface: `train`, `load` and `Model`."""
 
-import contextlib
 import html
 import os
 import types
@@ -18,10 +17,10 @@ from leanline.learn.loop import MARGINS
 from leanline.model import file, insight, scoring
 from leanline.model.atomic import check_output
 from leanline.model.core import Core
-from leanline.model.predictions import open_predictions, predictions_of
+from leanline.model.predictions import predictions_of
 from leanline.model.resuming import adjust
 from leanline.model.single import SingleRows
-from leanline.model.training import Checkpoints, Run, starting_point
+from leanline.model.training import Run, checkpoints_for, starting_point
 from leanline.read.dicts import DictSource, Row, require_row
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of
@@ -114,23 +113,13 @@ class Model:
         sources = sources_of(data)
         for path in filter(None, (output, predictions)):
             check_output(Path(path), [source.path for source in sources])
-        if checkpoint_every and not output:
-            raise UsageError("checkpoint_every needs an output to save to")
-        checkpoints = (
-            Checkpoints(Path(output), checkpoint_every) if output and checkpoint_every else None
-        )
+        checkpoints = checkpoints_for(Path(output) if output else None, checkpoint_every)
         if given.given:
             with self.core.lock:
                 adjust(self.core, given)
-        with contextlib.ExitStack() as stack:
-            writer = None
-            if predictions:
-                live = any(source.live for source in sources)
-                writer = stack.enter_context(
-                    open_predictions(self.core, Path(predictions), (), live)
-                )
-            run = Run(self.core, sources, self._options(reading), writer, checkpoints)
-            run.execute()
+        written = Path(predictions) if predictions else None
+        run = Run(self.core, sources, self._options(reading), written, checkpoints)
+        run.execute()
         self.last_run = Scores(**run.summary())
         if output:
             self.save(output)

@@ -3,13 +3,16 @@
 import contextlib
 import math
 
+import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import leanline
-from leanline.features.decimals import parse_number
-from leanline.jit import U8, kernel
+from leanline.features.decimals import parse_number, parse_numbers
+from leanline.jit import F64, I64, U8, kernel
+from leanline.jit.memory import load_two_words
+from leanline.jit.vectors import WIDE, load_wide, store
 from leanline.read.batches import padded
 from tests.helpers import FIXED, column, values, write
 
@@ -40,6 +43,44 @@ def parsed(text):
 def test_numbers_are_within_one_ulp_of_float(text):
     exact = float(text)
     assert parsed(text) == exact or abs(parsed(text) - exact) <= math.ulp(exact) < math.inf
+
+
+@kernel
+def parse_many(data: U8, ends: I64, out: F64) -> None:
+    starts = load_wide(ends, 0)
+    first, second = load_two_words(data, starts)
+    store(out, 0, parse_numbers(data, starts, load_wide(ends, 1), first, second))
+
+
+def parsed_together(texts):
+    """With nothing between them, so that reading past an end would show."""
+    texts, out = (texts * WIDE)[:WIDE], np.empty(WIDE)
+    parse_many(padded("".join(texts).encode() + b"7"), np.cumsum([0, *map(len, texts)]), out)
+    return dict(zip(texts, out.tolist(), strict=True))
+
+
+ORDINARY = st.builds(
+    str.__mod__,
+    st.sampled_from(["%r", "%.7f", "%.7e", "%.16g", "%d", "%.3E"]),
+    st.floats(-1e9, 1e9).filter(lambda x: x == 0 or abs(x) > 1e-90),
+)
+
+
+@settings(max_examples=1000)
+@given(st.lists(ORDINARY, min_size=1))
+@example(["0.5", "-1.25", "0.039656971", "3.9656971e-02", "0.00012345678901234567", "-0.0"])
+def test_ordinary_numbers_are_parsed_many_at_a_time_to_the_same_bits(texts):
+    for text, value in parsed_together(texts).items():
+        assert value.hex() == parsed(text).hex()
+
+
+@settings(max_examples=2000)
+@given(st.lists(st.text("0019..-+eE", max_size=26) | st.text("0123456789.") | ORDINARY, min_size=1))
+@example(["0.5", "7", ".5"])
+@example(["12345678", ".5", "-", "5"])
+def test_any_other_text_is_parsed_the_same_or_left_alone(texts):
+    for text, value in parsed_together(texts).items():
+        assert math.isnan(value) or value.hex() == parsed(text).hex()
 
 
 @pytest.mark.parametrize(

@@ -120,3 +120,14 @@ def test_only_the_diverged_candidate_drops_out():
     model.learn(write("b.vw", "1 | y:1e50\n" * 2 + "1 | x:1\n"))
     assert model.rows == 3
     assert model.settings["learning_rate"] == 0.1
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared"])
+def test_candidates_on_several_threads_learn_the_same_bits(loss, monkeypatch):
+    def learned(threshold):
+        monkeypatch.setattr("leanline.learn.team.WORTH_THREADS", threshold)
+        model = leanline.train(clicks(3000), loss=loss)
+        return weights(model), model.settings, model.last_run
+
+    monkeypatch.setattr("leanline.learn.team.worker_count", lambda: 5)
+    assert learned(0) == learned(1 << 60)

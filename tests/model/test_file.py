@@ -48,6 +48,13 @@ def test_a_newer_format_says_to_upgrade():
         )
 
 
+def test_a_model_with_other_keys_is_refused(monkeypatch):
+    leanline.train(clicks(), output="m", **FIXED)
+    monkeypatch.setattr("leanline.model.file.seed_and_group", lambda name: (1, 1))
+    with pytest.raises(leanline.ModelError, match="other feature keys"):
+        leanline.load("m")
+
+
 def test_the_file_is_plain_parquet():
     leanline.train(clicks(), output="m", **FIXED)
     assert b"site=s1" in pq.read_table("m")["name"].to_pylist()

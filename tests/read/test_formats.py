@@ -12,8 +12,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import leanline
+from leanline.read.columns import text_cells
+from leanline.read.dicts import cell_text
 from tests.helpers import FIXED, clicks, csv_text, values, vw_text, weights, write
 
 ROWS = clicks(600)
@@ -186,3 +190,16 @@ def test_a_file_that_lacks_a_column_is_refused(name, reference):
 def test_tables_and_sparse_text_do_not_mix(reference):
     with pytest.raises(leanline.DataError, match="the model learns from a table"):
         reference.predict(write("a.vw", vw_text(5)))
+
+
+def test_broken_json_lines_do_not_mend_each_other():
+    text = '{"label":1,"a":[{}\n{}]}\n{"label":0},{"label":1}\n{"label":1,"a":"x"}\n'
+    run = leanline.train(write("a.jsonl", text), skip_bad_rows=True, **FIXED).last_run
+    assert (run.rows, run.skipped) == (1, 3)
+
+
+@given(st.lists(st.floats() | st.floats(-1e11, 1e11) | st.floats(-1e-3, 1e-3) | st.none()))
+def test_a_column_of_floats_has_the_text_of_its_values(numbers):
+    numbers = [0.5, *numbers]
+    texts = text_cells(pa.array(numbers, pa.float64())).to_pylist()
+    assert [(text or b"").decode() for text in texts] == list(map(cell_text, numbers))

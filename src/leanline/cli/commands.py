@@ -94,8 +94,8 @@ def predict(
     if output:
         atomic.check_output(output, [model, *(source.path for source in sources)])
     core = file.load(model, for_scoring=True)
-    with predictions.open_predictions(core, output, keep, any(s.live for s in sources)) as writer:
-        scoring.write_predictions(core, sources, reading or ReadOptions(), writer, keep)
+    with predictions.open_predictions(core, output, keep, sources) as writer:
+        scoring.write_predictions(core, sources, reading or ReadOptions(), writer)
 
 
 @app.command(sort_key=3)

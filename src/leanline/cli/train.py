@@ -1,6 +1,5 @@
 """`leanline train`: where to start, what to tell the user, and what to save if the run stops."""
 
-import contextlib
 import logging
 import shlex
 import time
@@ -9,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leanline.cli import display
-from leanline.errors import DataError, UsageError
+from leanline.cli.first_run import compiling_ahead
+from leanline.errors import DataError
 from leanline.interrupts import Interrupts
 from leanline.model import file, insight
 from leanline.model.atomic import check_output
 from leanline.model.core import Core
-from leanline.model.predictions import open_predictions
 from leanline.model.resuming import adjust
-from leanline.model.training import Checkpoints, Run, starting_point
+from leanline.model.training import Run, checkpoints_for, starting_point
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of
 from leanline.settings import Settings
@@ -40,13 +39,7 @@ def run_training(
     for path in filter(None, (files.output, files.predictions, files.report)):
         check_output(path, used)
         used += [path, files.resume]
-    if files.checkpoint_every and not files.output:
-        raise UsageError("--checkpoint-every needs -o, where the checkpoints go")
-    checkpoints = (
-        Checkpoints(files.output, files.checkpoint_every)
-        if files.output and files.checkpoint_every
-        else None
-    )
+    checkpoints = checkpoints_for(files.output, files.checkpoint_every)
 
     if start := starting_point(files.resume, files.output, checkpoints, files.overwrite):
         core = file.load(start)
@@ -55,19 +48,8 @@ def run_training(
     else:
         core = Core(settings)
 
-    with contextlib.ExitStack() as stack:
-        writer = None
-        if files.predictions:
-            live = any(source.live for source in sources)
-            writer = stack.enter_context(open_predictions(core, files.predictions, (), live))
-        run = Run(
-            core,
-            sources,
-            options,
-            writer,
-            checkpoints,
-            stack.enter_context(display.Progress()).follow,
-        )
+    with compiling_ahead(core.settings), display.Progress() as progress:
+        run = Run(core, sources, options, files.predictions, checkpoints, progress.follow)
         try:
             run.execute()
         except (DataError, KeyboardInterrupt, BrokenPipeError) as error:

@@ -7,6 +7,7 @@ import numpy as np
 from leanline.features.decimals import DOT, MINUS, ZERO, is_digit, parse_number, parse_number_rarely
 from leanline.jit import U8, Word, inline, outline
 from leanline.jit.memory import PADDING, float_from_bits, load_word
+from leanline.jit.vectors import Mask, Words, minimum
 from leanline.read.batches import BINARY, COMMA, POINT, SPACE, Cells, trimmed
 
 NOT_A_NUMBER = math.inf
@@ -66,13 +67,16 @@ def is_truth_value(data: U8, start: int, end: int) -> bool:
 
 
 @inline
-def may_need_care(data: U8, start: int, end: int) -> bool:
-    """False if nothing here or in `trimmed` would change a cell that is not empty. Has no
-    branch."""
-    head, last = np.int64(load_word(data, start)) & 0xDFDFDFDF, np.int64(data[end - 1])
+def may_need_care(data: U8, first: Words, ends: Words) -> Mask:
+    """For eight cells, given their first words: false where nothing here or in `trimmed` would
+    change a cell that is not empty."""
+    head, opening = first & 0xDFDFDFDF, first & 0xFF
+    before = minimum(ends, 2)
+    tail = load_word(data, ends - before) << (2 - before << 3) & 0xFFFF
     word = (head == _TRUE) | (head == _FALS) | (head == _NULL) | (head & 0xFFFFFF == _NAN)
-    spaced = (np.uint8(data[start] - SPACE - 1) > 0xC0 - SPACE) | (last <= SPACE) | (last == 0xA0)
-    return bool(word | spaced | (last == ZERO) & (data[max(end - 2, 0)] == DOT))
+    marked = (opening == 0xC2) | (first & 0xFFFFFF == 0xBFBBEF)
+    spaced = (opening <= SPACE) | marked | (tail >> 8 <= SPACE) | (tail >> 8 == 0xA0)
+    return word | spaced | (tail == ZERO << 8 | DOT)
 
 
 @outline

@@ -31,6 +31,10 @@ def _is_table(batch: Batch, schema: Schema) -> bool:
     return isinstance(batch, Table)
 
 
+def _enough(detail: Detail, schema: Schema) -> Detail:
+    return Detail.ALL if schema.crosses else detail
+
+
 def read_labels(batch: Batch, schema: Schema) -> RawLabels:
     """The labels as written, which needs no roles and no classes."""
     if _is_table(batch, schema):
@@ -42,10 +46,8 @@ def read_labels(batch: Batch, schema: Schema) -> RawLabels:
 def count_labels(raws: Sequence[RawLabels], most: int) -> collections.Counter[str]:
     """Among the first `most` labelled rows."""
     counts: collections.Counter[str] = collections.Counter()
-    for names, codes in raws:
-        codes = codes[codes >= 0][: most - counts.total()]
-        for name, count in zip(names, np.bincount(codes).tolist(), strict=False):
-            counts[name] += count
+    for raw in raws:
+        counts.update(raw.counted(most - counts.total()))
     return +counts
 
 
@@ -82,7 +84,7 @@ def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
         raise UsageError(f"--{option} names a column, but {batches[0].source.name} has none")
     if named := {name for cross in schema.crosses for name in cross} - {WILDCARD}:
         encoded = (encode_sparse(batch, schema.label, Detail.ALL).rows for batch in batches)
-        groups = {g for rows in encoded for g in groups_in(rows)}
+        groups = {g for rows in encoded for g in groups_in(rows)[0]}
         for name in sorted(name for name in named if seed_and_group(name)[1] not in groups):
             raise UsageError(f"--cross names {name!r}, but the first rows have no such namespace")
 
@@ -90,7 +92,7 @@ def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
 def encode(batch: Batch, schema: Schema, labelled: bool, detail: Detail = Detail.KEYS) -> Examples:
     """Changes nothing, so any thread may call it. If names are asked for, the batch is to be
     learned, and the result has no version if the batch has something to teach the schema."""
-    growing, detail = detail > Detail.KEYS, Detail.ALL if schema.crosses else detail
+    growing, detail = detail > Detail.KEYS, _enough(detail, schema)
     if not _is_table(batch, schema):
         examples = encode_sparse(batch, schema.label, detail)
         examples.version = schema.version
@@ -125,8 +127,6 @@ def encode_in_turn(batch: Batch, schema: Schema, halts: bool) -> Examples:
             for column in columns:
                 schema.add(column)
             bound = BoundTable(batch, schema, labelled=True, growing=True)
-        examples = bound.encode(
-            Detail.ALL if schema.crosses else Detail.NAMES, teach=True, halts=halts
-        )
+        examples = bound.encode(_enough(Detail.NAMES, schema), teach=True, halts=halts)
         schema.version += examples.version is None
         return examples

@@ -1,5 +1,6 @@
 """A batch, encoded: its features, its labels, and what was wrong with it."""
 
+import collections
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -67,6 +68,14 @@ class RawLabels(NamedTuple):
 
     names: list[str]
     codes: I32
+
+    def counted(self, most: int | None = None) -> collections.Counter[str]:
+        """Among the first `most` labelled rows."""
+        counts: collections.Counter[str] = collections.Counter()
+        found = np.bincount(self.codes[self.codes >= 0][:most]).tolist()
+        for name, count in zip(self.names, found, strict=False):
+            counts[name] += count
+        return counts
 
 
 def raw_labels(ids: U64, unlabelled: np.ndarray, text: Callable[[int], str]) -> RawLabels:

@@ -12,14 +12,13 @@ from leanline.errors import quoted
 from leanline.features.examples import Examples, RawLabels, raw_labels, set_classes, set_numbers
 from leanline.features.labels import Target
 from leanline.features.matrix import encode_matrix
-from leanline.features.rows import LARGEST_VALUE, TOO_MANY_FEATURES, Detail, RowWriter
-from leanline.features.runs import BAR
-from leanline.features.sparse import EXPLANATIONS, Fault, Heads, Text, find_stops
-from leanline.features.svmlight import HASH, parse_svmlight
+from leanline.features.rows import LARGEST_VALUE, TOO_MANY_FEATURES, Detail, RowWriter, blank_names
+from leanline.features.sparse import EXPLANATIONS, Fault, Heads
+from leanline.features.svmlight import parse_svmlight
 from leanline.features.vw import parse_vw
-from leanline.jit import U8, scratch
-from leanline.jit.memory import PADDING
-from leanline.read.batches import Batch, padded
+from leanline.features.window import new_window
+from leanline.jit import U8
+from leanline.read.batches import SPACE, Batch, padded
 from leanline.read.dicts import DictTable, Row, cell_text, flattened
 from leanline.read.lines import Lines, MatrixRows
 
@@ -33,7 +32,7 @@ def encode_sparse(batch: Batch, label: str, detail: Detail) -> Examples:
     if isinstance(batch, MatrixRows):
         return _from_matrix(batch, detail)
     assert isinstance(batch, DictTable)
-    text = "".join(_vw_line(row, label) for row in batch.rows).encode(errors="replace")
+    text = "".join(_vw_line(row, label) for row in batch.rows()).encode(errors="replace")
     examples = _parse(
         batch, padded(text + b"\r\0"), len(text), np.empty(batch.size + 1, np.int32), True, detail
     )
@@ -60,16 +59,17 @@ def _as_text(numbers: Any) -> Callable[[int], str]:
     return lambda row: cell_text(float(numbers[row]))
 
 
+def _guess_words(data: U8, size: int) -> int:
+    sample = data[: min(size, 1 << 13)]
+    return int(1.25 * size * (np.count_nonzero(sample <= SPACE) + 1) / (len(sample) + 1))
+
+
 def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool, detail: Detail) -> Examples:
-    stops = scratch(size + PADDING, np.uint32)
-    count = find_stops(data, size, BAR if is_vw else HASH, stops)
     most = len(lines)
-    heads = Heads(
-        np.empty((3, most)), lines, np.empty((most, 3), np.int64), np.zeros((most, 2), np.int64)
-    )
-    writer = RowWriter(most, count, size + size // 4, detail)
-    text = Text(data, stops[:count], np.zeros(2, np.int64))
-    rows, done = writer.fill(parse_vw if is_vw else parse_svmlight, text, heads)
+    spans = np.zeros((most, 3), np.int64), np.zeros((most, 2), np.int64)
+    heads = Heads(np.empty((3, most)), lines, *spans, np.zeros(2, np.int64))
+    writer = RowWriter(most, _guess_words(data, size), blank_names(size // 16, data), detail)
+    rows, done = writer.fill(parse_vw if is_vw else parse_svmlight, new_window(size), heads)
     if not done:
         raise batch.error(rows, TOO_MANY_FEATURES)
 
@@ -83,9 +83,8 @@ def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool, detail: D
     def tags() -> list[str] | None:
         return [word(*tag) for tag in heads.tags[:rows].tolist()] if heads.tags.any() else None
 
-    encoded = writer.rows._replace(indptr=writer.rows.indptr[: rows + 1])
     labels, weights, offsets = heads.numbers[:, :rows]
-    examples = Examples(batch, encoded, labels, weights, offsets, tags=tags)
+    examples = Examples(batch, writer.rows.head(rows), labels, weights, offsets, tags=tags)
     if len(bad := np.flatnonzero(heads.faults[:rows, 0])):
         offsets[bad] = 0
         examples.reject(bad, explain)
@@ -95,7 +94,7 @@ def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool, detail: D
 def _from_matrix(batch: MatrixRows, detail: Detail) -> Examples:
     source, indptr, indices, values = batch.source, batch.indptr, batch.indices, batch.values
     size, indices = len(batch.chosen), np.require(indices, np.int64, ["C", "W"])
-    writer = RowWriter(size, len(values), len(str(source.matrix.shape[1])) * len(values), detail)
+    writer = RowWriter(size, len(values), blank_names(0), detail)
     row, done = writer.fill(encode_matrix, indptr, indices, values)
     if not done:
         raise batch.error(row, TOO_MANY_FEATURES)

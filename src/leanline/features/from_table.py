@@ -11,18 +11,16 @@ from leanline.errors import DataError, quoted
 from leanline.features.cells import SPARE_SIZE, number_in, span
 from leanline.features.examples import Examples, RawLabels, raw_labels, set_classes, set_numbers
 from leanline.features.keys import seed_of
-from leanline.features.knots import LONGEST_SUFFIX, MOST_ENTRIES
-from leanline.features.rows import TOO_MANY_FEATURES, Detail, RowWriter
+from leanline.features.knots import MOST_ENTRIES
+from leanline.features.rows import TOO_MANY_FEATURES, Detail, RowWriter, blank_names
 from leanline.features.schema import ABSENT, Binding, Column, Schema
 from leanline.features.table import (
     CATEGORY,
-    NAME_END,
-    NAME_START,
     NUMBER,
     POSITION,
     ROLE,
+    TEXT,
     Pass,
-    Plan,
     encode_table,
 )
 from leanline.jit import F64, I32, U8, U64, kernel
@@ -111,7 +109,7 @@ class BoundTable:
             except DataError as error:
                 raise DataError(f"{table.source.name}: {error}") from None
             self._plan, self._scales = schema.plan(self.bindings), schema.scales
-            self.version = schema.version
+            self.version, self._column_names = schema.version, schema.column_names
         self.idle = np.zeros(table.size, bool) if table.kinds is None else table.kinds != DATA
         self.idle[list(table.faults)] = True
         if labelled and table.names is not None:
@@ -144,8 +142,12 @@ class BoundTable:
     def encode(self, detail: Detail, teach: bool = False, halts: bool = False) -> Examples:
         """With `teach`, the rows that will be learned join the samples of the number scales."""
         table, plan, size = self.table, self._plan, self.table.size
-        valued = bool((plan.steps[:, ROLE] != CATEGORY).any())
-        writer = RowWriter(size, *_room(plan, self.grid.cells), detail, valued)
+        roles, text = plan.steps[ROLE], self.grid.cells.data
+        worded = len(text) * bool((roles == TEXT).any())
+        cells = size * (len(roles) + (MOST_ENTRIES - 1) * int((roles == NUMBER).sum()))
+        entries = cells // max(len(plan.categories), 1) + worded // 6
+        names = blank_names(len(text) // 16 + 2 * worded, text, self._column_names)
+        writer = RowWriter(size, entries, names, detail, valued=bool((roles != CATEGORY).any()))
         examples = Examples(
             table, writer.rows, np.full(size, np.nan), np.ones(size), np.zeros(size)
         )
@@ -158,7 +160,7 @@ class BoundTable:
 
         faults, spare = np.zeros(size + 1, np.int32), np.zeros(SPARE_SIZE, np.uint8)
         work = Pass(
-            self._scales, teaches.view(np.uint8), halts, faults, np.empty(len(plan.steps)), spare
+            self._scales, teaches.view(np.uint8), halts, faults, np.empty(len(roles)), spare
         )
         row, done = writer.fill(encode_table, self.grid.cells, plan, work)
         if not done:
@@ -194,13 +196,3 @@ class BoundTable:
         cell = cells.firsts[row] + position * cells.stride
         form = self.grid.shapes[shape].forms[position]
         return bad_cell(binding.columns[index], shown(self.grid, cell, form))
-
-
-def _room(plan: Plan, cells: Cells) -> tuple[int, int]:
-    """A guess at the entries and the bytes of names."""
-    if not len(plan.steps):
-        return 0, 0
-    entries = np.where(plan.steps[:, ROLE] == NUMBER, MOST_ENTRIES, 1)
-    name = int((plan.steps[:, NAME_END] - plan.steps[:, NAME_START]).mean()) + 1
-    total = len(cells.shapes) * int(entries.sum()) // (len(plan.starts) - 1) + len(cells.data) // 16
-    return total, total * (name + LONGEST_SUFFIX // 4) + len(cells.data)

@@ -1,13 +1,15 @@
 """64-bit keys for features. They are stored in model files, so they must never change.
 
-A key hashes a token under the seed of its column or namespace. The mixing step is the folded
-128-bit product that wyhash made popular.
+A key is the hash of a token times the odd seed of its column or namespace, so tokens can be hashed
+before it is known whose they are. The mixing step is the folded 128-bit product that wyhash made
+popular.
 """
 
 import numpy as np
 
 from leanline.jit import I32, I64, U8, U64, Word, constant, inline, kernel
-from leanline.jit.memory import load_word, multiply_wide, rarely
+from leanline.jit.memory import load_two_words, load_word, multiply_wide, rarely, unsigned
+from leanline.jit.vectors import Words, minimum, splat_wide, where
 from leanline.read.batches import padded
 
 # Digits of π, e and the golden ratio.
@@ -27,39 +29,69 @@ def fold(a: Word, b: Word) -> Word:
 
 
 @inline
-def hash_words(first: Word, second: Word, size: int, seed: Word) -> Word:
+def _finish(first: Word, second: Word, size: Word, state: Word) -> Word:
     """The last step: a token's last 16 bytes or fewer, padded with zeros, and its whole length."""
-    high, low = multiply_wide(first ^ _A, second ^ seed)
-    return fold(low ^ _B ^ np.uint64(size), high ^ _C)
+    high, low = multiply_wide(first ^ _A, second ^ state)
+    return fold(low ^ _B ^ unsigned(size), high ^ _C)
 
 
 @inline
-def hash_bytes(data: U8, start: int, end: int, seed: Word) -> Word:
-    size = end - start
+def _hash_bytes(data: U8, start: int, end: int) -> Word:
+    size, state = end - start, _C
     while rarely(end - start > 16):
-        seed = fold(load_word(data, start) ^ _A, load_word(data, start + 8) ^ seed)
+        state = fold(load_word(data, start) ^ _A, load_word(data, start + 8) ^ state)
         start += 16
     masks, left = _masks(), 2 * (end - start)
     first = load_word(data, start) & masks[left]
     second = load_word(data, start + 8) & masks[left + 1]
-    return hash_words(first, second, size, seed)
+    return _finish(first, second, size, state)
+
+
+@inline
+def hash_many(data: U8, starts: Words, ends: Words, first: Words, second: Words) -> Words:
+    """The hashes of many tokens, whose first two words are already loaded."""
+    sizes, states = ends - starts, splat_wide(_C)
+    while rarely(ends - starts > 16):
+        long = ends - starts > 16
+        states = where(long, fold(first ^ _A, second ^ states), states)
+        starts = where(long, starts + 16, starts)
+        first, second = load_two_words(data, starts)
+    bits = ends - starts << 3
+    first, second = first & ~(-1 << bits), second & ~(-1 << bits - minimum(bits, 64))
+    return _finish(first, second, sizes, states)
+
+
+@inline
+def key_of(data: U8, start: int, end: int, seed: Word) -> Word:
+    return _hash_bytes(data, start, end) * seed
+
+
+@inline
+def key_of_word(word: Word, size: int, seed: Word) -> Word:
+    """For a token of up to 8 bytes. With a negative size, it is the key of no token."""
+    return _finish(word, np.uint64(0), size, _C) * seed
+
+
+@inline
+def as_seed(hashed: Word) -> Word:
+    return hashed | np.uint64(1)
 
 
 @inline
 def seed_of(data: U8, start: int, end: int) -> Word:
-    return hash_bytes(data, start, end, _C)
+    return as_seed(_hash_bytes(data, start, end))
 
 
 @inline
-def group_of(seed: Word) -> int:
+def default_seed() -> Word:
+    """Of the namespace that has no name."""
+    return as_seed(key_of_word(np.uint64(ord("|")), 1, np.uint64(1)))
+
+
+@inline
+def group_of(seed: Word) -> Word:
     """The positive 32-bit id by which crosses know a column or namespace."""
-    return int(np.int64(seed >> np.uint64(32)) | 1)
-
-
-@inline
-def cross_key(summed_keys: Word) -> Word:
-    """From the sum of the parents' keys, so that their order does not matter."""
-    return fold(fold(summed_keys ^ _A, _C) ^ _B, _A)
+    return seed >> np.uint64(32) | np.uint64(1)
 
 
 @kernel
@@ -70,7 +102,7 @@ def _seed_and_group(data: U8, size: int) -> tuple[int, int]:
 
 def seed_and_group(name: str) -> tuple[int, int]:
     """The seed of a column or namespace, as a signed integer, and its group."""
-    text = name.encode(errors="replace")
+    text = f"|{name}".encode(errors="replace")
     return _seed_and_group(padded(text), len(text))
 
 

@@ -15,10 +15,12 @@ import math
 
 import numpy as np
 
-from leanline.features.keys import fold, hash_bytes
-from leanline.features.rows import Draft, Prefix, Rows, append, put, put_integer
+from leanline.features.keys import key_of, key_of_word
+from leanline.features.names import EQUALS, FAR, LINE, NEAR, WHOLE, numbered
+from leanline.features.rows import Draft, Prefix, Rows, append, append_noted
+from leanline.features.text import SHORT_NUMBER, digits_of, put, put_integer
 from leanline.jit import F64, inline, outline
-from leanline.jit.memory import bits_from_float, float_from_bits
+from leanline.jit.memory import bits_from_float, float_from_bits, rarely
 
 SAMPLE = 128
 COUNT, CENTRE, SPREAD, VALUES = range(4)
@@ -34,7 +36,6 @@ SHARE = 0.6
 """Of a category's value of 1, for each kind of feature: they learn the same thing together."""
 FAR_SHARE = 0.3
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 _MANTISSA = (1 << 52) - 1
 
 
@@ -69,49 +70,40 @@ def _octaves(size: float) -> tuple[int, float]:
 
 @inline
 def _knot(
-    out: Rows,
-    draft: Draft,
-    column: Prefix,
-    mark: int,
-    knot: int,
-    value: float,
-    group: int,
+    out: Rows, draft: Draft, column: Prefix, kind: int, knot: int, value: float, group: int
 ) -> Draft:
-    if value == 0 or draft.name_end < 0:
+    if value == 0:
         return draft
-    names, start, end, seed = column
-    at = put(out.names, draft.name_end, names, start, end)
-    out.names[at] = mark
-    if mark == ord("@"):  # the lowest bit of the knot is the number's sign
-        out.names[at + 1] = ord("-")
-        at += knot & 1
-        out.names[at + 1], out.names[at + 2] = ord("2"), ord("^")
-        at = put_integer(out.names, at + 3, knot >> 1)
-    elif mark:
-        out.names[at + 1] = ord("+")
-        at = put_integer(out.names, at + 1 + (knot > 0), knot)
-    key = fold(seed ^ np.uint64(knot << 8 | mark), _ODD)
-    return append(out, draft, key, value, group, at)
+    key = key_of_word(np.uint64(knot), -kind, column.seed)
+    return append_noted(out, draft, key, value, group, numbered(kind, column.start, knot))
 
 
-@outline
+@inline
+def _whole(out: Rows, draft: Draft, column: Prefix, group: int, number: int) -> Draft:
+    """The same feature as the category that is written so."""
+    if rarely(not 0 <= number < SHORT_NUMBER):
+        name = out.names.written
+        at = put(name, draft.name_end, out.names.columns, column.start, column.end) + 1
+        name[at - 1], end = EQUALS, put_integer(name, at, number)
+        return append(out, draft, key_of(name, at, end, column.seed), SHARE, group, end)
+    word, size = digits_of(number)
+    key = key_of_word(word, size, column.seed)
+    return append_noted(out, draft, key, SHARE, group, numbered(WHOLE, column.start, number))
+
+
+@inline
 def add_number(out: Rows, draft: Draft, column: Prefix, group: int, scale: F64, x: float) -> Draft:
-    """Crosses take a whole number itself, or else its
-    near knots. There must be room for `MOST_ENTRIES`."""
-    names, start, end, seed = column
+    """Crosses take a whole number itself, or else its near knots. There must be room for
+    `MOST_ENTRIES`, with values."""
     if x == math.floor(x) and abs(x) < 1e18:
-        at = put(out.names, draft.name_end, names, start, end) + 1
-        out.names[at - 1] = ord("=")
-        name_end = put_integer(out.names, at, int(x))
-        key = hash_bytes(out.names, at, name_end, seed)
-        draft, group = append(out, draft, key, SHARE, group, name_end), 0
+        draft, group = _whole(out, draft, column, group, int(x)), 0
 
     z = 0.0
     if scale[COUNT] > 0:
         # A column that has not varied yet is measured against a 256th of its size.
         spread = scale[SPREAD] or abs(scale[CENTRE]) / 256 or 1.0
         z = min(max((x - scale[CENTRE]) / spread, -1e12), 1e12)
-    draft = _knot(out, draft, column, 0, 0, SHARE * min(max(z, -LINE_CLIP), LINE_CLIP), 0)
+    draft = _knot(out, draft, column, LINE, 0, SHARE * min(max(z, -LINE_CLIP), LINE_CLIP), 0)
 
     knot, share = _octaves(1 + abs(z))
     extra = math.floor(share * KNOTS_AN_OCTAVE)
@@ -119,10 +111,10 @@ def add_number(out: Rows, draft: Draft, column: Prefix, group: int, scale: F64, 
     side = 1 if z > 0 else -1
     for i in range(2):
         value = SHARE * (share if i else 1 - share)
-        draft = _knot(out, draft, column, ord("~"), side * (knot + i), value, group)
+        draft = _knot(out, draft, column, NEAR, side * (knot + i), value, group)
 
     knot, share = _octaves(abs(x))
     for i in range(2 if x != 0 else 0):
         value = FAR_SHARE * (share if i else 1 - share)
-        draft = _knot(out, draft, column, ord("@"), 2 * (knot + i) + (x < 0), value, 0)
+        draft = _knot(out, draft, column, FAR, 2 * (knot + i) + (x < 0), value, 0)
     return draft

@@ -1,55 +1,48 @@
 """Rows of a CSR matrix, with column j as the feature that svmlight calls `j`."""
 
-import numpy as np
-
-from leanline.features.decimals import eight_digits
-from leanline.features.keys import group_of, hash_bytes, hash_words, seed_of
+from leanline.features.keys import default_seed, group_of, key_of, key_of_word
+from leanline.features.names import INDEX, numbered
 from leanline.features.rows import (
+    Pad,
     Rows,
     append,
+    append_noted,
     begin_row,
     end_row,
     has_room,
     merge_twins,
     overflowed,
-    put_integer,
 )
-from leanline.jit import F64, I32, I64, Word, inline, kernel
-from leanline.jit.memory import rarely, store_word, trailing_zeros
-
-
-@inline
-def _digits(number: int) -> tuple[Word, int]:
-    """The text of a number below 10⁸ as one word, and its length."""
-    word = eight_digits(number)
-    zeros = trailing_zeros(word & np.uint64(0x0F0F0F0F0F0F0F0F) | np.uint64(1 << 56)) & 56
-    return word >> np.uint64(zeros), 8 - (zeros >> 3)
+from leanline.features.text import SHORT_NUMBER, digits_of, put_integer
+from leanline.jit import F64, I64, kernel
+from leanline.jit.memory import rarely
 
 
 @kernel
 def encode_matrix(
-    out: Rows, seen: I32, first_row: int, indptr: I64, indices: I64, values: F64
+    out: Rows, pad: Pad, first_row: int, indptr: I64, indices: I64, values: F64
 ) -> tuple[int, bool]:
-    seed = seed_of(out.names, 0, 0)
+    name, seed = out.names.written, default_seed()
     for row in range(first_row, len(indptr) - 1):
-        draft, previous, rising = begin_row(out, seen, row), -1, True
+        draft, previous, rising = begin_row(out, pad, row), -1, True
         for at in range(indptr[row], indptr[row + 1]):
             if rarely(not has_room(out, draft, 20)):
                 draft = overflowed(draft)
                 break
             column = indices[at]
             rising, previous = rising & (column > previous), column
-            if rarely(column >= 10**8):
-                end = put_integer(out.names, draft.name_end, column)
-                key = hash_bytes(out.names, draft.name_end, end, seed)
-            else:
-                word, size = _digits(column)
-                store_word(out.names, draft.name_end, word)
-                key, end = hash_words(word, np.uint64(0), size, seed), draft.name_end + size
-            if not rarely(values[at] == 0):
+            if rarely(values[at] == 0):
+                continue
+            if rarely(column >= SHORT_NUMBER):
+                end = put_integer(name, draft.name_end, column)
+                key = key_of(name, draft.name_end, end, seed)
                 draft = append(out, draft, key, values[at], group_of(seed), end)
-        if not rising and draft.name_end >= 0:
-            draft = merge_twins(out, seen, draft)
-        if not end_row(out, seen, row, draft, True):
+            else:
+                word, size = digits_of(column)
+                key, note = key_of_word(word, size, seed), numbered(INDEX, 0, column)
+                draft = append_noted(out, draft, key, values[at], group_of(seed), note)
+        if not rising:
+            draft = merge_twins(out, pad, draft)
+        if not end_row(out, pad, row, draft, True):
             return row, False
     return len(indptr) - 1, True

@@ -2,14 +2,22 @@
 
 import enum
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from leanline.jit import F64, I32, I64, U8, U32, U64, Word, inline, kernel, outline, scratch
-from leanline.jit.memory import PADDING, copy16, rarely
-
-T = TypeVar("T")
+from leanline.features.names import Names, written
+from leanline.jit import F64, I32, I64, U8, U32, U64, Word, inline, outline, scratch
+from leanline.jit.memory import PADDING, count_bits, rarely
+from leanline.jit.vectors import (
+    WIDE,
+    Lanes,
+    Mask,
+    Words,
+    lane_bits,
+    store,
+    store_chosen,
+)
 
 MOST_FEATURES = 10_000_000
 """In one row."""
@@ -19,10 +27,12 @@ TOO_MANY_FEATURES = "the row is over the limit of 10,000,000 features, crosses i
 LARGEST_VALUE = 1e100
 """Larger values could overflow the sums of squared gradients."""
 
-SEEN_SIZE = 4096
+SEEN_SIZE = 1 << 14
 
-SLACK = 8
+SLACK = WIDE
 """The most entries that an encoder asks for at once."""
+
+NO_TEXT: U8 = np.zeros(0, np.uint8)
 
 
 class Detail(enum.IntEnum):
@@ -44,18 +54,29 @@ class Rows(NamedTuple):
     values: F64
     groups: U32
     """The column or namespace that an entry belongs to in crosses, or 0 if it takes no part."""
-    name_ends: I64
-    """Entry i is named `names[name_ends[i]:name_ends[i + 1]]`."""
-    names: U8
+    names: Names
 
     def used_values(self) -> F64:
         return self.values[: self.indptr[-1]] if len(self.values) else np.ones(self.indptr[-1])
 
+    def head(self, rows: int) -> "Rows":
+        return Rows(self.indptr[: rows + 1], *self[1:])
+
+
+class Pad(NamedTuple):
+    """What an encoder keeps from row to row."""
+
+    seen: I32
+    """A hash table of the row's entries."""
+    counts: I64
+
+
+ENTRIES_EVER, NAME_BYTES = range(2)
+
 
 class Prefix(NamedTuple):
-    """A column as its features see it: they are named after `names[start:end]`."""
+    """A column as its features see it: they are named after `names.columns[start:end]`."""
 
-    names: U8
     start: int
     end: int
     seed: Word
@@ -68,37 +89,39 @@ class Draft(NamedTuple):
     """The row's first entry."""
     entries: int
     name_end: int
+    """In `names.written`. It is negative once room has run out."""
     limit: int
-    """The entry for which there is no room. `name_end` is negative once room has run out."""
+    """The entry for which there is no room."""
     serial: int
-    """`seen` holds this plus the index of each entry of the row; lower numbers are stale."""
+    """`seen` holds this plus the index of each entry of the row. Lower numbers are stale, so it
+    needs no clearing."""
 
 
 @inline
-def begin_row(out: Rows, seen: I32, row: int) -> Draft:
-    """The last element of `seen` counts the entries ever written, so it needs no clearing."""
-    if seen[len(seen) - 1] > 1 << 30:
-        for i in range(len(seen)):
-            seen[i] = 0
-    first = out.indptr[row]
-    limit = min(len(out.keys), first + len(seen) // 2)
-    name_end = out.name_ends[first] if len(out.name_ends) else 0
-    return Draft(first, first, name_end, limit, seen[len(seen) - 1] + 1 - first)
+def begin_row(out: Rows, pad: Pad, row: int) -> Draft:
+    if rarely(pad.counts[ENTRIES_EVER] > 1 << 30):
+        pad.counts[ENTRIES_EVER] = 0
+        for i in range(len(pad.seen)):
+            pad.seen[i] = 0
+    first, name_end = out.indptr[row], pad.counts[NAME_BYTES] if row else 0
+    limit = min(len(out.keys), first + len(pad.seen) // 2)
+    return Draft(first, first, name_end, limit, pad.counts[ENTRIES_EVER] + 1 - first)
 
 
 @inline
-def end_row(out: Rows, seen: I32, row: int, draft: Draft, keep: bool) -> bool:
+def end_row(out: Rows, pad: Pad, row: int, draft: Draft, keep: bool) -> bool:
     """Returns False if the row must be written again with more room."""
-    seen[len(seen) - 1] += draft.entries - draft.first
+    pad.counts[ENTRIES_EVER] += draft.entries - draft.first
     out.indptr[row + 1] = draft.entries if keep else draft.first
+    if draft.name_end >= 0:
+        pad.counts[NAME_BYTES] = draft.name_end
     return draft.name_end >= 0
 
 
 @inline
 def has_room(out: Rows, draft: Draft, name_size: int) -> bool:
-    return (
-        draft.entries < draft.limit and 0 <= draft.name_end < len(out.names) - PADDING - name_size
-    )
+    room = len(out.names.written) - PADDING - name_size
+    return draft.entries < draft.limit and 0 <= draft.name_end < room
 
 
 @inline
@@ -107,34 +130,8 @@ def overflowed(draft: Draft) -> Draft:
 
 
 @inline
-def put(target: U8, to: int, source: U8, start: int, end: int) -> int:
-    """Copy bytes, 16 at a time, so up to 16 more are overwritten. Returns where they end."""
-    copy16(target, to, source, start)
-    done = 16
-    while rarely(done < end - start):
-        copy16(target, to + done, source, start + done)
-        done += 16
-    return to + end - start
-
-
-@inline
-def put_integer(target: U8, to: int, number: int) -> int:
-    if number < 0:
-        target[to] = ord("-")
-        to += 1
-    rest, end, power = np.uint64(abs(number)), to + 1, np.uint64(10)
-    while rest >= power:
-        end += 1
-        power *= np.uint64(10)
-    for at in range(end - 1, to - 1, -1):
-        target[at] = np.uint64(ord("0")) + rest % np.uint64(10)
-        rest //= np.uint64(10)
-    return end
-
-
-@inline
-def append(out: Rows, draft: Draft, key: Word, value: float, group: int, name_end: int) -> Draft:
-    """Add an entry that can't be in the row yet. Its name is already written, up to `name_end`."""
+def append_noted(out: Rows, draft: Draft, key: Word, value: float, group: int, note: Word) -> Draft:
+    """Add an entry that can't be in the row yet."""
     at = draft.entries
     out.keys[at] = key
     if len(out.values):
@@ -143,17 +140,45 @@ def append(out: Rows, draft: Draft, key: Word, value: float, group: int, name_en
         return overflowed(draft)
     if len(out.groups):
         out.groups[at] = group
-    if len(out.name_ends):
-        out.name_ends[at + 1] = name_end
-    else:
-        name_end = 0
-    return Draft(draft.first, at + 1, name_end, draft.limit, draft.serial)
+    if len(out.names.notes):
+        out.names.notes[at] = note
+    return Draft(draft.first, at + 1, draft.name_end, draft.limit, draft.serial)
+
+
+@inline
+def append(out: Rows, draft: Draft, key: Word, value: float, group: int, name_end: int) -> Draft:
+    """The same for an entry whose name was just written, up to `name_end`."""
+    note, kept = written(draft.name_end, name_end), name_end if len(out.names.notes) else 0
+    draft = Draft(draft.first, draft.entries, kept, draft.limit, draft.serial)
+    return append_noted(out, draft, key, value, group, note)
+
+
+@inline
+def _store_kept(array: Any, at: int, vector: Any, kept: Mask) -> None:
+    if len(array) and lane_bits(kept) & lane_bits(kept) + 1:
+        store_chosen(array, at, vector, kept)
+    elif len(array):  # no lane is left out before the last that is kept
+        store(array, at, vector)
+
+
+@inline
+def append_many(
+    out: Rows, draft: Draft, kept: Mask, keys: Words, values: Lanes, groups: Words, notes: Words
+) -> Draft:
+    """The same for some lanes. There must be room for all of them, and for values other than 1."""
+    at = draft.entries
+    _store_kept(out.keys, at, keys, kept)
+    _store_kept(out.values, at, values, kept)
+    _store_kept(out.groups, at, groups, kept)
+    _store_kept(out.names.notes, at, notes, kept)
+    at += count_bits(lane_bits(kept))
+    return Draft(draft.first, at, draft.name_end, draft.limit, draft.serial)
 
 
 @inline
 def _twin(keys: U64, seen: I32, draft: Draft, key: Word, entry: int) -> int:
     """The entry of this row that already has the key. If none has, `entry` now does."""
-    mask = len(seen) - 2
+    mask = len(seen) - 1
     at = np.int64(key) & mask
     while rarely(seen[at] >= draft.serial + draft.first):
         if keys[seen[at] - draft.serial] == key:
@@ -165,10 +190,10 @@ def _twin(keys: U64, seen: I32, draft: Draft, key: Word, entry: int) -> int:
 
 @inline
 def add(
-    out: Rows, seen: I32, draft: Draft, key: Word, value: float, group: int, name_end: int
+    out: Rows, pad: Pad, draft: Draft, key: Word, value: float, group: int, name_end: int
 ) -> Draft:
     """Like `append`, but the value of a feature that the row already has adds to that one's."""
-    twin = _twin(out.keys, seen, draft, key, draft.entries)
+    twin = _twin(out.keys, pad.seen, draft, key, draft.entries)
     if twin == draft.entries:
         return append(out, draft, key, value, group, name_end)
     if not len(out.values):
@@ -178,43 +203,52 @@ def add(
 
 
 @inline
-def merge_twins(out: Rows, seen: I32, draft: Draft) -> Draft:
+def merge_twins(out: Rows, pad: Pad, draft: Draft) -> Draft:
     """Make a row that was only appended to what `add` would have made it. Where repeats are rare,
     this second pass is the faster way."""
-    for at in range(draft.first, draft.entries):
-        if rarely(_twin(out.keys, seen, draft, out.keys[at], at) != at):
-            return _merge_from(out, seen, draft, at)
+    for at in range(draft.first, draft.entries if draft.name_end >= 0 else 0):
+        if rarely(_twin(out.keys, pad.seen, draft, out.keys[at], at) != at):
+            return _merged_from(out, pad.seen, draft, at)
     return draft
 
 
 @outline
-def _merge_from(out: Rows, seen: I32, whole: Draft, first: int) -> Draft:
+def _merged_from(out: Rows, seen: I32, draft: Draft, to: int) -> Draft:
     if not len(out.values):
-        return overflowed(whole)
-    named = len(out.name_ends) > 0
-    start = out.name_ends[first] if named else 0
-    draft = Draft(whole.first, first, start, whole.limit, whole.serial)
-    for at in range(first, whole.entries):
-        size = out.name_ends[at + 1] - start if named else 0
-        for i in range(size):
-            out.names[draft.name_end + i] = out.names[start + i]
-        group = out.groups[at] if len(out.groups) else 0
-        draft = add(out, seen, draft, out.keys[at], out.values[at], group, draft.name_end + size)
-        start += size
-    return draft
+        return overflowed(draft)
+    notes = out.names.notes
+    for at in range(to, draft.entries):
+        twin = _twin(out.keys, seen, draft, out.keys[at], to)
+        if twin != to:
+            out.values[twin] += out.values[at]
+            continue
+        out.keys[to], out.values[to] = out.keys[at], out.values[at]
+        if len(out.groups):
+            out.groups[to] = out.groups[at]
+        if len(notes):
+            notes[to] = notes[at]
+        to += 1
+    return Draft(draft.first, to, draft.name_end, draft.limit, draft.serial)
 
 
-def empty_rows(rows: int, entries: int, name_bytes: int, detail: Detail = Detail.ALL) -> Rows:
-    out = Rows(
+def empty_rows(rows: int, entries: int, detail: Detail, valued: bool, names: Names) -> Rows:
+    """With new notes for `names`, and room for a vector past the last entry."""
+    entries += 2 * SLACK
+    return Rows(
         np.zeros(rows + 1, np.int64),
         scratch(entries, np.uint64),
-        scratch(entries * (detail == Detail.ALL), np.float64),
+        scratch(entries * valued, np.float64),
         scratch(entries * (detail == Detail.ALL), np.uint32),
-        scratch((entries + 1) * (detail >= Detail.NAMES), np.int64),
-        scratch(name_bytes + 4 * PADDING, np.uint8),
+        Names(scratch(entries * (detail >= Detail.NAMES), np.uint64), *names[1:]),
     )
-    out.name_ends[:1] = 0
-    return out
+
+
+def blank_names(size: int, text: U8 = NO_TEXT, columns: U8 = NO_TEXT) -> Names:
+    """With room to write `size` bytes."""
+    return Names(_NO_NOTES, scratch(size + 4 * PADDING, np.uint8), text, columns)
+
+
+_NO_NOTES = np.zeros(0, np.uint64)
 
 
 def _doubled(array: Any, used: int) -> Any:
@@ -227,57 +261,36 @@ class RowWriter:
     """Runs an encoder, and gives it more room whenever it runs out."""
 
     def __init__(
-        self, rows: int, entries: int, name_bytes: int, detail: Detail, valued: bool = False
+        self, rows: int, entries: int, names: Names, detail: Detail, valued: bool = False
     ) -> None:
         """`valued` saves a false start where values other than 1 are certain."""
-        self.rows = empty_rows(rows, entries + 2 * SLACK, name_bytes, detail)
-        self.seen = np.zeros(SEEN_SIZE + 1, np.int32)
-        if valued and detail != Detail.ALL:
-            self._add_values(0)
-
-    def _add_values(self, used: int) -> None:
-        self.rows = self.rows._replace(values=scratch(len(self.rows.keys), np.float64))
-        self.rows.values[:used] = 1
+        self.rows = empty_rows(rows, entries, detail, valued or detail == Detail.ALL, names)
+        self._pad = Pad(np.zeros(SEEN_SIZE, np.int32), np.zeros(2, np.int64))
 
     def fill(self, encode: Callable[..., tuple[int, bool]], *arguments: Any) -> tuple[int, bool]:
-        """`encode(rows, seen, first_row, *arguments)` returns the row it reached, and whether that
+        """`encode(rows, pad, first_row, *arguments)` returns the row it reached, and whether that
         was the end. So does this: short of the end, the row has too many features."""
-        row, done = encode(self.rows, self.seen, 0, *arguments)
+        row, done = encode(self.rows, self._pad, 0, *arguments)
         while not done:
-            rows, (used, end) = self.rows, self.rows.indptr[row : row + 2]
+            used, end = self.rows.indptr[row : row + 2].tolist()
             if end - used >= MOST_FEATURES:
                 return row, False
-            if end - used + SLACK >= len(self.seen) // 2:
-                self.seen = np.zeros(4 * (len(self.seen) - 1) + 1, np.int32)
-            elif end + SLACK >= len(rows.keys):
-                self.rows = Rows(
-                    rows.indptr, *(_doubled(a, used + 1) for a in rows[1:-1]), rows.names
-                )  # type: ignore[call-arg]
-            elif not len(rows.values):
-                self._add_values(used)
-            else:
-                self.rows = rows._replace(names=_doubled(rows.names, len(rows.names)))
-            row, done = encode(self.rows, self.seen, row, *arguments)
+            self._grow(used, end)
+            row, done = encode(self.rows, self._pad, row, *arguments)
         return row, True
 
-
-@kernel
-def copy_rows(source: Rows, chosen: I64, out: Rows, first_row: int) -> None:
-    """Write the chosen rows of `source` from `out`'s row `first_row`. There must be room."""
-    to = out.indptr[first_row]
-    for i in range(len(chosen)):
-        start, end = source.indptr[chosen[i]], source.indptr[chosen[i] + 1]
-        shift = out.name_ends[to] - source.name_ends[start]
-        put(
-            out.names,
-            out.name_ends[to],
-            source.names,
-            source.name_ends[start],
-            source.name_ends[end],
-        )
-        for at in range(start, end):
-            out.keys[to], out.values[to] = source.keys[at], source.values[at]
-            out.groups[to] = source.groups[at]
-            out.name_ends[to + 1] = source.name_ends[at + 1] + shift
-            to += 1
-        out.indptr[first_row + i + 1] = to
+    def _grow(self, used: int, end: int) -> None:
+        """After a row that began at entry `used` ran out of room at entry `end`."""
+        indptr, keys, values, groups, names = self.rows
+        seen, counts = self._pad
+        if end - used + SLACK >= len(seen) // 2:
+            self._pad = Pad(np.zeros(4 * len(seen), np.int32), counts)
+        elif end + SLACK >= len(keys):
+            keys, values, groups = (_doubled(array, used) for array in (keys, values, groups))
+            names = names._replace(notes=_doubled(names.notes, used))
+        elif not len(values):
+            values = scratch(len(keys), np.float64)
+            values[:used] = 1
+        else:
+            names = names._replace(written=_doubled(names.written, counts[NAME_BYTES]))
+        self.rows = Rows(indptr, keys, values, groups, names)

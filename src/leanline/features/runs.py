@@ -1,28 +1,23 @@
-"""Runs of ordinary tokens in sparse text: short, well formed, and with one space after each.
-
-Nearly all tokens are like that. These loops are small enough to live in registers, and hand back to
-the full parser at the first token that is not.
-"""
+"""Take runs of ordinary words from a window into a row, a vector at a time."""
 
 from typing import NamedTuple
 
-from leanline.features.decimals import ZERO, are_digits, parse_number
-from leanline.features.keys import group_of, hash_bytes, seed_of
-from leanline.features.rows import LARGEST_VALUE, Draft, Rows, append, put
-from leanline.features.sparse import COLON, Text, byte_at, stop_at
-from leanline.jit import U8, Word, inline, outline
-from leanline.jit.memory import PADDING, copy16, prefetch, rarely
-from leanline.read.batches import SPACE
+import numpy as np
 
-BAR, CARET = b"|^"
-SHORT, AHEAD = 16, 2048
+from leanline.features.keys import as_seed, group_of
+from leanline.features.names import borrowed
+from leanline.features.rows import Draft, Rows, append_many
+from leanline.features.window import COUNT, FEATURE, NAMESPACE, NEXT, ODD, VALUED, Window, fill
+from leanline.jit import Word, inline
+from leanline.jit.memory import load_word, rarely, trailing_zeros
+from leanline.jit.vectors import WIDTH, carried, counting, lane_bits, last_lane, load, splat
 
 
 class Space(NamedTuple):
     """The namespace in force."""
 
     start: int
-    size: int
+    """Where its name is, or a space if it has none."""
     seed: Word
     scale: float
     position: int
@@ -30,66 +25,71 @@ class Space(NamedTuple):
 
 
 @inline
-def _limit(out: Rows, draft: Draft) -> int:
-    """The entry up to which short names are sure to fit."""
-    room = (len(out.names) - PADDING - draft.name_end) // (2 * SHORT)
-    return min(draft.limit, draft.entries + room)
+def _are_plain(window: Window, word: int, end: int, space: Space) -> bool:
+    """Whether a whole vector of features follows, with no values."""
+    plain = (load_word(window.kinds, word) == FEATURE) & (window.starts[word + WIDTH - 1] < end)
+    return bool(plain & (window.state[VALUED] == 0) & (space.scale == 1))
 
 
 @inline
-def _append_short(
-    out: Rows, draft: Draft, data: U8, space: Space, start: int, end: int, value: float
-) -> Draft:
-    written = 0
-    if len(out.name_ends):  # the token overwrites the caret if the namespace has no name
-        copy16(out.names, draft.name_end, data, space.start)
-        out.names[draft.name_end + space.size] = CARET
-        written = put(out.names, draft.name_end + space.size + (space.size > 0), data, start, end)
-    key = hash_bytes(data, start, end, space.seed)
-    return append(out, draft, key, value, group_of(space.seed), written)
+def _take_plain(out: Rows, draft: Draft, window: Window, word: int, space: Space) -> Draft:
+    keys, groups = load(window.hashes, word) * space.seed, splat(group_of(space.seed))
+    notes = load(window.notes, word) | borrowed(0, space.start, 0, 0)
+    return append_many(out, draft, counting(0) < WIDTH, keys, splat(1.0), groups, notes)
 
 
-@outline
-def read_names(
-    out: Rows, draft: Draft, text: Text, stop: int, space: Space
-) -> tuple[Draft, int, Space]:
-    """Tokens without values, and new namespaces, from the space at `stop`."""
-    data, start, limit = text.data, stop_at(text, stop) + 1, _limit(out, draft)
-    while draft.entries < limit:
-        end = stop_at(text, stop + 1)
-        prefetch(data, end + AHEAD)
-        if byte_at(text, end) == SPACE and 0 < end - start <= SHORT:
-            draft = _append_short(out, draft, data, space, start, end, 1.0)
-            stop += 1
-        else:
-            if end > start or byte_at(text, end) != BAR:
+@inline
+def _take(
+    out: Rows, draft: Draft, window: Window, word: int, end: int, space: Space
+) -> tuple[Draft, Space, int]:
+    """As many of the next words as are ordinary and start before `end`. And their count."""
+    kinds, values = load(window.kinds, word), splat(space.scale)
+    if window.state[VALUED]:
+        values *= load(window.values, word)
+    stops = (kinds >= (ODD if space.scale == 1 else NAMESPACE)) | (load(window.starts, word) >= end)
+    if not len(out.values):
+        stops |= values != 1.0
+    count = trailing_zeros(lane_bits(stops) | 1 << WIDTH)
+    taken, hashes = counting(0) < count, load(window.hashes, word)
+
+    opens, seeds, owners = taken & (kinds == NAMESPACE), splat(space.seed), splat(space.start)
+    if lane_bits(opens):
+        seeds = carried(opens, as_seed(hashes), space.seed)
+        owners = carried(opens, load(window.starts, word) + 1, space.start)
+        space = Space(last_lane(owners), np.uint64(last_lane(seeds)), 1.0, 0)
+    kept = taken & (kinds == FEATURE) & (values != 0.0)
+    notes = load(window.notes, word) | borrowed(0, owners, 0, 0)
+    draft = append_many(out, draft, kept, hashes * seeds, values, group_of(seeds), notes)
+    return draft, space, count
+
+
+@inline
+def read_run(
+    out: Rows, draft: Draft, window: Window, at: int, end: int, space: Space, indices: bool
+) -> tuple[Draft, Space, int]:
+    """The ordinary words from `at` that start before `end`. Also returns where they stop."""
+    word = window.state[NEXT]
+    while True:
+        while word < window.state[COUNT] and window.starts[word] < at:
+            word += 1
+        if rarely(word == window.state[COUNT]):
+            fill(out.names.text, at, window, indices)
+            word = 0
+        if rarely(window.starts[word] != at):  # a bar in the middle of a word
+            break
+        if window.kinds[word] == NAMESPACE:  # in many files, the only one of its line
+            space, word = Space(at + 1, as_seed(window.hashes[word]), 1.0, 0), word + 1
+        while draft.entries + WIDTH <= draft.limit:
+            if _are_plain(window, word, end, space):
+                draft, word = _take_plain(out, draft, window, word, space), word + WIDTH
+                continue
+            draft, space, count = _take(out, draft, window, word, end, space)
+            if count < WIDTH:
+                word += count
                 break
-            start, end = end + 1, stop_at(text, stop + 2)
-            if byte_at(text, end) != SPACE or end - start >= SHORT:
-                break
-            space = Space(start, end - start, seed_of(data, start, end), 1.0, 0)
-            stop += 2
-        start = end + 1
-    return draft, stop, space
-
-
-@outline
-def read_pairs(
-    out: Rows, draft: Draft, text: Text, stop: int, space: Space, indices: bool
-) -> tuple[Draft, int]:
-    """`name:value` tokens from the space at `stop`. With `indices`, names are plain numbers."""
-    data, start, limit = text.data, stop_at(text, stop) + 1, _limit(out, draft)
-    while draft.entries < limit and len(out.values):
-        colon = stop_at(text, stop + 1)
-        prefetch(data, colon + AHEAD)
-        if rarely(byte_at(text, colon) != COLON or not 0 < colon - start <= SHORT):
+            word += WIDTH
+        at = int(np.int64(window.starts[word]))
+        if at >= end or word < window.state[COUNT]:
             break
-        end = stop_at(text, stop + 2)
-        value = parse_number(data, colon + 1, end) * space.scale
-        if rarely(byte_at(text, end) != SPACE or not 0 < abs(value) < LARGEST_VALUE):
-            break
-        if indices and rarely(data[start] == ZERO or not are_digits(data, start, colon)):
-            break
-        draft = _append_short(out, draft, data, space, start, colon, value)
-        start, stop = end + 1, stop + 2
-    return draft, stop
+    window.state[NEXT] = word
+    return draft, space, at

@@ -13,8 +13,10 @@ from leanline.features import knots, table
 from leanline.features.crosses import WILDCARD
 from leanline.features.keys import seed_and_group
 from leanline.features.labels import Target
+from leanline.features.names import NOT_TEXT
 from leanline.features.roles import Profile
-from leanline.jit import F64_2, I32
+from leanline.jit import F64_2, I32, U8
+from leanline.jit.memory import PADDING
 from leanline.read.batches import Grid, Shape, Want, padded
 from leanline.read.options import find_name, fold, tidy_name
 
@@ -91,7 +93,7 @@ class Schema:
         if self._numbers > len(self.scales):
             self.scales = np.concatenate([self.scales, np.zeros_like(self.scales)])
         start = len(self._names)
-        self._names += column.name.encode(errors="replace") + b"="
+        self._names += column.name.encode(errors="replace") + bytes([NOT_TEXT])
         seed = seed_and_group(column.name)[0]
         self._steps[column.name] = (
             _CODES[column.role],
@@ -122,8 +124,8 @@ class Schema:
         for name in list(places):  # what is left may differ in case
             if (column := self._by_fold.get(fold(name))) and column.name not in found:
                 found[column.name] = places.pop(name)
-        # By name, so that the order of an input's columns changes no bit.
-        order = sorted(found)
+        # In an order of their own, so that the order of an input's columns changes no bit.
+        order = sorted(found, key=lambda name: (self.columns[name].role != "category", name))
         steps = [(found[name], shape.forms[found[name]], *self._steps[name]) for name in order]
         unknown = tuple(at for name, at in places.items() if self.given_role(name) != "ignore")
         columns = tuple(self.columns[name] for name in order)
@@ -136,11 +138,17 @@ class Schema:
         return ABSENT if at is None else places.pop(names[at])
 
     def plan(self, bindings: Sequence[Binding]) -> table.Plan:
-        if len(self._padded_names) < len(self._names) + 64:
-            self._padded_names = padded(bytes(self._names))
         starts = np.cumsum([0, *(len(binding.steps) for binding in bindings)])
-        steps = np.concatenate([np.empty((0, 8), np.int64), *(b.steps for b in bindings)])
-        return table.Plan(starts, steps, self._padded_names)
+        steps = np.concatenate([np.empty((0, 8), np.int64), *(b.steps for b in bindings)]).T.copy()
+        categories = np.append(0, np.cumsum(steps[table.ROLE] == table.CATEGORY))[starts]
+        return table.Plan(starts, np.diff(categories), steps)
+
+    @property
+    def column_names(self) -> U8:
+        """The text that a plan's steps point into."""
+        if len(self._padded_names) < len(self._names) + PADDING:
+            self._padded_names = padded(bytes(self._names))
+        return self._padded_names
 
     def reads(self, name: str) -> bool:
         return self._is_special(name) or self.given_role(name) != "ignore"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leanline.features.cells import SPARE_SIZE
-from leanline.features.rows import Detail, Rows, RowWriter
+from leanline.features.rows import Detail, Rows, RowWriter, blank_names
 from leanline.features.schema import Schema
 from leanline.features.table import Pass, Plan, encode_table
 from leanline.jit.memory import PADDING
@@ -29,10 +29,15 @@ class SingleEncoder:
     """For one thread at a time. The rows that it returns last until its next call."""
 
     def __init__(self, schema: Schema) -> None:
-        self._schema, self._columns = schema, len(schema.columns)
-        self._writer = RowWriter(1, 1024, LONGEST_TEXT, Detail.NAMES, valued=True)
-        self._data = np.zeros(LONGEST_TEXT + PADDING, np.uint8)
+        self._schema, self._data = schema, np.zeros(LONGEST_TEXT + PADDING, np.uint8)
         self._view = self._data.data
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        with self._schema.lock:
+            self._columns = len(self._schema.columns)
+            names = blank_names(LONGEST_TEXT, self._data, self._schema.column_names)
+        self._writer = RowWriter(1, 1024, names, Detail.NAMES, valued=True)
         self._prepared: dict[tuple[Any, ...], _Prepared] = {}
 
     def encode(self, row: Row, teach: bool) -> Rows | None:
@@ -45,7 +50,7 @@ class SingleEncoder:
         )
         keys = tuple(row)
         if len(self._schema.columns) != self._columns or len(self._prepared) > 1024:
-            self._columns, self._prepared = len(self._schema.columns), {}
+            self._start_afresh()
         cells, plan, scoring, teaching, unknown = self._prepared.get(keys) or self._prepare(keys)
         if len(raw) > LONGEST_TEXT or (
             teach and unknown and any(row[k] is not None for k in unknown)
@@ -65,7 +70,7 @@ class SingleEncoder:
             plan, scales = self._schema.plan([binding]), self._schema.scales
         zero = np.zeros(1, np.int32)
         cells = Cells(self._data, np.zeros(len(keys) + 1, np.int32), zero, 1, zero, gap=1)
-        spare, numbers = np.zeros(SPARE_SIZE, np.uint8), np.empty(len(plan.steps))
+        spare, numbers = np.zeros(SPARE_SIZE, np.uint8), np.empty(len(keys))
         scoring = Pass(scales, np.zeros(0, np.uint8), False, np.zeros(2, np.int32), numbers, spare)
         teaching = scoring._replace(teaches=np.ones(1, np.uint8))
         unknown = tuple(keys[at] for at in binding.unknown)

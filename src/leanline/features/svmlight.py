@@ -6,9 +6,12 @@ An index is a name, the same feature as that word in Vowpal Wabbit's default nam
 import numpy as np
 
 from leanline.features.decimals import ZERO, are_digits, parse_number_rarely
-from leanline.features.keys import group_of, hash_bytes, seed_of
+from leanline.features.keys import default_seed, group_of, key_of
+from leanline.features.names import COLON, token_end
 from leanline.features.rows import (
     LARGEST_VALUE,
+    Draft,
+    Pad,
     Rows,
     append,
     begin_row,
@@ -16,26 +19,24 @@ from leanline.features.rows import (
     has_room,
     merge_twins,
     overflowed,
-    put,
 )
-from leanline.features.runs import Space, read_pairs
+from leanline.features.runs import Space, read_run
 from leanline.features.sparse import (
-    COLON,
     LABEL,
     Fault,
     Heads,
-    Text,
+    after_line_end,
     begin_head,
-    byte_at,
-    finish_line,
-    is_line_end,
+    line_end,
     read_head,
     reject,
-    start_after,
-    stop_at,
 )
-from leanline.jit import I32, U8, inline, kernel, outline
-from leanline.jit.memory import load_word
+from leanline.features.text import put
+from leanline.features.window import Window, clear
+from leanline.jit import U8, Word, inline, kernel, outline
+from leanline.jit.memory import load_word, rarely
+from leanline.read.batches import SPACE
+from leanline.read.blocks import LF
 
 HASH = ord("#")
 
@@ -57,54 +58,52 @@ def _is_index(data: U8, start: int, end: int) -> bool:
     return digits and (end - start < len(_LARGEST_INDEX) or _fits_64_bits(data, start, end))
 
 
+@outline
+def _read_pair(
+    out: Rows, draft: Draft, heads: Heads, row: int, start: int, seed: Word
+) -> tuple[Draft, int]:
+    """The word at `start`. Also returns where the next one starts."""
+    data, name = out.names.text, start
+    colon = token_end(data, start, HASH)
+    end = token_end(data, colon + 1, HASH) if data[colon] == COLON else colon
+    if start == end or load_word(data, start) & np.uint64(0xFFFFFFFF) == _QID:
+        return draft, end + 1
+    while data[name] == ZERO and name + 1 < colon:
+        name += 1
+    value = parse_number_rarely(data, min(colon + 1, end), end)
+    if colon == end or not _is_index(data, name, colon):
+        reject(data, heads, row, Fault.PAIR, start)
+    elif not abs(value) < LARGEST_VALUE or data[end] == COLON:
+        reject(data, heads, row, Fault.VALUE, start)
+    elif not has_room(out, draft, colon - name):
+        draft = overflowed(draft)
+    elif value != 0:
+        written = put(out.names.written, draft.name_end, data, name, colon)
+        draft = append(out, draft, key_of(data, name, colon, seed), value, group_of(seed), written)
+    return draft, end + 1
+
+
 @kernel
-def parse_svmlight(out: Rows, seen: I32, row: int, text: Text, heads: Heads) -> tuple[int, bool]:
-    data, seed = text.data, seed_of(text.data, 0, 0)
-    stop, line = text.cursor[0], text.cursor[1]
-    while stop < len(text.stops):
-        text.cursor[0], text.cursor[1] = stop, line
+def parse_svmlight(out: Rows, pad: Pad, row: int, window: Window, heads: Heads) -> tuple[int, bool]:
+    data, start, line = out.names.text, heads.cursor[0], heads.cursor[1]
+    space = Space(window.size, default_seed(), 1.0, 0)
+    clear(window)
+    while start <= window.size:
         begin_head(heads, row, line)
-        draft, is_row = begin_row(out, seen, row), False
-        start = start_after(text, stop)
-        while True:
-            name_end = end = stop_at(text, stop)
-            if byte_at(text, end) == COLON:
-                stop += 1
-                end, name, is_row = stop_at(text, stop), start, True
-                value = parse_number_rarely(data, name_end + 1, end)
-                while byte_at(text, name) == ZERO and name + 1 < name_end:
-                    name += 1
-                if not _is_index(data, name, name_end):
-                    if load_word(data, start) & np.uint64(0xFFFFFFFF) != _QID:
-                        reject(text, heads, row, Fault.PAIR, start)
-                        break
-                elif not abs(value) < LARGEST_VALUE or byte_at(text, end) == COLON:
-                    reject(text, heads, row, Fault.VALUE, start)
-                    break
-                elif not has_room(out, draft, name_end - name):
-                    draft = overflowed(draft)
-                    break
-                elif value != 0:
-                    key = hash_bytes(data, name, name_end, seed)
-                    written = put(out.names, draft.name_end, data, name, name_end)
-                    draft = append(out, draft, key, value, group_of(seed), written)
-            elif end > start:
-                if is_row or not read_head(text, heads, row, LABEL, start, end):
-                    reject(text, heads, row, Fault.PAIR if is_row else Fault.LABEL, start)
-                    is_row = True
-                    break
-                is_row = True
-            if byte_at(text, end) == HASH or is_line_end(byte_at(text, end)):
-                break
-            if draft.name_end < 0:
-                break
-            if is_row:
-                draft, stop = read_pairs(out, draft, text, stop, Space(0, 0, seed, 1.0, 0), True)
-            start, stop = stop_at(text, stop) + 1, stop + 1
-        if draft.name_end >= 0:
-            draft = merge_twins(out, seen, draft)
-        if not end_row(out, seen, row, draft, not heads.faults[row, 0]):
+        draft, at, end = begin_row(out, pad, row), start, line_end(data, start, HASH)
+        while rarely(data[at] <= SPACE) and at < end:
+            at += 1
+        is_row, label_end = at < end, token_end(data, at, HASH)
+        if is_row and data[label_end] != COLON:
+            if not read_head(data, heads, row, LABEL, at, label_end):
+                reject(data, heads, row, Fault.LABEL, at)
+            at = label_end + 1
+        while at < end and draft.name_end >= 0 and not heads.faults[row, 0]:
+            draft, _, at = read_run(out, draft, window, at, end, space, True)
+            if rarely(at < end):
+                draft, at = _read_pair(out, draft, heads, row, at, space.seed)
+        if not end_row(out, pad, row, merge_twins(out, pad, draft), not heads.faults[row, 0]):
+            heads.cursor[0], heads.cursor[1] = start, line
             return row, False
-        row += is_row
-        stop, line = finish_line(text, stop, line)
+        row, start, line = row + is_row, after_line_end(data, line_end(data, end, LF)), line + 1
     return row, True

@@ -16,24 +16,27 @@ from leanline.features.cells import (
     span,
     without_point_zero,
 )
-from leanline.features.keys import group_of, hash_bytes
+from leanline.features.keys import group_of, hash_many, key_of
+from leanline.features.names import CELL, EQUALS, LONGEST_BORROWED, LONGEST_TEXT, borrowed
 from leanline.features.rows import (
     Draft,
+    Pad,
     Prefix,
     Rows,
     add,
     append,
+    append_many,
     begin_row,
     end_row,
     has_room,
     overflowed,
-    put,
-    put_integer,
 )
+from leanline.features.text import put, put_integer
 from leanline.features.timestamps import NO_TIME, epoch_hour_of_week, hour_of_week
 from leanline.features.words import add_words
 from leanline.jit import F64, F64_2, I32, I64, I64_2, U8, Word, inline, kernel, outline
-from leanline.jit.memory import PADDING, prefetch, rarely
+from leanline.jit.memory import load_two_words, load_word, prefetch, rarely
+from leanline.jit.vectors import WIDE, counting_wide, load_wide, splat_wide, where
 from leanline.read.batches import LIST_MARK, Cells, trimmed
 
 CATEGORY, NUMBER, TEXT, TIMESTAMP = range(4)
@@ -41,18 +44,21 @@ CATEGORY, NUMBER, TEXT, TIMESTAMP = range(4)
 POSITION, FORM, ROLE, VARIANT, SCALE, SEED, NAME_START, NAME_END = range(8)
 """A step of a plan. VARIANT is a timestamp's date order, or 1 for numbers that may be ids."""
 
-SHORT = 32
+FEW_CATEGORIES = 3
+"""Fewer are quicker one at a time."""
 
 _MARK = ord(LIST_MARK)
 _HOUR, _WEEKDAY = (np.frombuffer(t.ljust(32), np.uint8).copy() for t in (b".hour=", b".weekday="))
 
 
 class Plan(NamedTuple):
-    """What to do with the cells of each shape of row: `steps[starts[shape]:starts[shape + 1]]`."""
+    """What to do with the cells of each shape of row: steps `starts[shape]:starts[shape + 1]`."""
 
     starts: I64
+    categories: I64
+    """For each shape, how many of its steps are categories. Those come first."""
     steps: I64_2
-    names: U8
+    """By field and step."""
 
 
 class Pass(NamedTuple):
@@ -75,21 +81,21 @@ def _category(
     out: Rows, draft: Draft, column: Prefix, data: U8, start: int, end: int
 ) -> tuple[Word, int]:
     """Write a value's name. Returns its key and where the name ends."""
-    names, name_start, name_end, seed = column
-    at = put(out.names, draft.name_end, names, name_start, name_end + 1)
-    end = without_point_zero(data, start, end)
-    to = put(out.names, at, data, start, end)
+    name = out.names.written
+    at = put(name, draft.name_end, out.names.columns, column.start, column.end) + 1
+    name[at - 1], end = EQUALS, without_point_zero(data, start, end)
+    to = put(name, at, data, start, end)
     if is_truth_value(data, start, end):
         for i in range(at, to):
-            out.names[i] |= 0x20
-        return hash_bytes(out.names, at, to, seed), to
-    return hash_bytes(data, start, end, seed), to
+            name[i] |= 0x20
+        return key_of(name, at, to, column.seed), to
+    return key_of(data, start, end, column.seed), to
 
 
 @outline
 def _add_list(
     out: Rows,
-    seen: I32,
+    pad: Pad,
     draft: Draft,
     column: Prefix,
     data: U8,
@@ -105,80 +111,80 @@ def _add_list(
             return overflowed(draft)
         if not is_missing(data, first, last):
             key, name_end = _category(out, draft, column, data, first, last)
-            draft = add(out, seen, draft, key, 1.0, group_of(column.seed), name_end)
+            draft = add(out, pad, draft, key, 1.0, group_of(column.seed), name_end)
         at = stop
     return draft
 
 
 @outline
 def _add_time(out: Rows, draft: Draft, column: Prefix, hour: int) -> Draft:
-    names, name_start, name_end, seed = column
+    name, seed = out.names.written, column.seed
     for weekday in range(2):
-        at = put(out.names, draft.name_end, names, name_start, name_end)
-        to = put(out.names, at, _WEEKDAY, 0, 9) if weekday else put(out.names, at, _HOUR, 0, 6)
-        to = put_integer(out.names, to, hour // 24 + 1 if weekday else hour % 24)
-        draft = append(out, draft, hash_bytes(out.names, at, to, seed), 1.0, group_of(seed), to)
+        at = put(name, draft.name_end, out.names.columns, column.start, column.end)
+        to = put(name, at, _WEEKDAY, 0, 9) if weekday else put(name, at, _HOUR, 0, 6)
+        to = put_integer(name, to, hour // 24 + 1 if weekday else hour % 24)
+        draft = append(out, draft, key_of(name, at, to, seed), 1.0, group_of(seed), to)
     return draft
 
 
-@outline
-def _plain_categories(
-    out: Rows, draft: Draft, cells: Cells, first_cell: int, plan: Plan, index: int, last: int
-) -> tuple[Draft, int]:
-    """Most cells of a click log are short categories that stand as they are. Take as many of those
-    as follow step `index`, in a loop small enough to live in registers."""
-    data, steps = cells.data, plan.steps
-    room = min(
-        draft.limit - draft.entries, (len(out.names) - PADDING - draft.name_end) // (2 * SHORT)
-    )
-    for at in range(index, min(last, index + room)):
-        cell = first_cell + steps[at, POSITION] * cells.stride
-        start, end = cells.offsets[cell], cells.offsets[cell + 1] - cells.gap
-        prefetch(data, start + 128)
-        prefetch(cells.offsets, cell + 32)
-        if rarely(steps[at, ROLE] != CATEGORY):
-            return draft, at
-        if start == end:
-            continue
-        name_start = steps[at, NAME_START]
-        name_end = steps[at, NAME_END] + 1
-        seed = np.uint64(steps[at, SEED])
-        written = 0
-        long = (end - start > SHORT) | (name_end - name_start > SHORT)
-        if rarely(long | may_need_care(data, start, end)):
-            return draft, at
-        if len(out.name_ends):
-            written = put(out.names, draft.name_end, plan.names, name_start, name_end)
-            written = put(out.names, written, data, start, end)
-        draft = append(out, draft, hash_bytes(data, start, end, seed), 1.0, group_of(seed), written)
-    return draft, min(last, index + max(room, 0))
+@inline
+def _many_categories(
+    out: Rows, draft: Draft, cells: Cells, first_cell: int, steps: I64_2, index: int, last: int
+) -> tuple[bool, Draft]:
+    """Most cells of a click log are categories that stand as they are. If those of the next eight
+    steps before `last` are, take them at once."""
+    data, places = cells.data, load_wide(steps[POSITION], index, last) * cells.stride
+    offsets = load_word(cells.offsets, first_cell + places)
+    starts, ends = offsets & 0xFFFFFFFF, (offsets >> 32) - cells.gap
+    ends = where(counting_wide(index) < last, ends, starts)
+    first, second = load_two_words(data, starts)
+    kept, sizes = ends > starts, ends - starts
+    odd = kept & (may_need_care(data, first, ends) | (sizes > LONGEST_BORROWED))
+    if rarely(odd) or rarely(draft.entries + WIDE > draft.limit):
+        return False, draft
+    seeds = load_wide(steps[SEED], index, last)
+    keys = hash_many(data, starts, ends, first, second) * seeds
+    notes = borrowed(CELL, load_wide(steps[NAME_START], index, last), starts, sizes)
+    return True, append_many(out, draft, kept, keys, splat_wide(1.0), group_of(seeds), notes)
+
+
+@inline
+def _fetch_ahead(cells: Cells, row: int, positions: I64) -> None:
+    """A table that lies by columns is too many streams for the CPU to follow by itself."""
+    if cells.stride > 1 and row % 4 == 0 and row + 16 < len(cells.shapes):
+        for step in range(len(positions)):
+            cell = cells.firsts[row] + positions[step] * cells.stride
+            prefetch(cells.offsets, cell + 48)
+            prefetch(cells.data, cells.offsets[cell + 16])
 
 
 @kernel
 def encode_table(
-    out: Rows, seen: I32, first_row: int, cells: Cells, plan: Plan, work: Pass
+    out: Rows, pad: Pad, first_row: int, cells: Cells, plan: Plan, work: Pass
 ) -> tuple[int, bool]:
-    data, rows = cells.data, len(cells.shapes)
+    data, steps, rows = cells.data, plan.steps, len(cells.shapes)
+    borrows = max(len(data), len(out.names.columns)) < LONGEST_TEXT
     for row in range(first_row, rows):
-        draft = begin_row(out, seen, row)
-        first, last = plan.starts[cells.shapes[row]], plan.starts[cells.shapes[row] + 1]
+        _fetch_ahead(cells, row, steps[POSITION])
+        draft, shape = begin_row(out, pad, row), cells.shapes[row]
+        first, last = plan.starts[shape], plan.starts[shape + 1]
         first_cell, fault = cells.firsts[row], 0
-        following, plain = first, True
+        following, careful, others = first, first, first + plan.categories[shape] * borrows
         while following < last:
-            if plain and plan.steps[following, ROLE] == CATEGORY:
-                before = following
-                draft, following = _plain_categories(
-                    out, draft, cells, first_cell, plan, following, last
+            if careful <= following <= others - FEW_CATEGORIES:
+                done, draft = _many_categories(
+                    out, draft, cells, first_cell, steps, following, others
                 )
-                plain = following > before  # or these are not that kind of cells
-                if following == last:
-                    break
+                careful = min(following + WIDE, others)
+                if done:
+                    following = careful
+                    continue
             index, following = following, following + 1
-            step = plan.steps[index]
-            cell, role = first_cell + step[POSITION] * cells.stride, step[ROLE]
-            seed = np.uint64(step[SEED])
-            column = Prefix(plan.names, step[NAME_START], step[NAME_END], seed)
-            name_size = step[NAME_END] - step[NAME_START] + knots.LONGEST_SUFFIX
+            cell, role = first_cell + steps[POSITION, index] * cells.stride, steps[ROLE, index]
+            form, variant = steps[FORM, index], steps[VARIANT, index]
+            seed = np.uint64(steps[SEED, index])
+            column = Prefix(steps[NAME_START, index], steps[NAME_END, index], seed)
+            name_size = column.end - column.start + knots.LONGEST_SUFFIX
 
             if role != CATEGORY:
                 room = knots.MOST_ENTRIES
@@ -186,14 +192,14 @@ def encode_table(
                     draft = overflowed(draft)
                     break
             if role == NUMBER:
-                x = work.numbers[index] = number_in(cells, cell, step[FORM], work.spare)
+                x = work.numbers[index] = number_in(cells, cell, form, work.spare)
                 if x != NOT_A_NUMBER:
                     if not math.isnan(x):
-                        scale = work.scales[step[SCALE]]
+                        scale = work.scales[steps[SCALE, index]]
                         work.faults[rows] |= scale[knots.COUNT] < knots.SAMPLE
                         draft = knots.add_number(out, draft, column, group_of(seed), scale, x)
                     continue
-                if not step[VARIANT]:
+                if not variant:
                     fault = index + 1
                     break
 
@@ -201,18 +207,18 @@ def encode_table(
             if is_missing(data, start, end):
                 continue
             if role == TEXT:
-                draft = add_words(out, seen, draft, column, group_of(seed), data, start, end)
+                draft = add_words(out, pad, draft, column, group_of(seed), data, start, end)
             elif role == TIMESTAMP:
-                hour = hour_of_week(data, start, end, step[VARIANT])
+                hour = hour_of_week(data, start, end, variant)
                 if hour == NO_TIME:
-                    hour = epoch_hour_of_week(number_in(cells, cell, step[FORM], work.spare))
+                    hour = epoch_hour_of_week(number_in(cells, cell, form, work.spare))
                 if hour != NO_TIME:
                     draft = _add_time(out, draft, column, hour)
                 elif not is_missing_number(data, start, end):
                     fault = index + 1
                     break
             elif data[cells.offsets[cell]] == _MARK:
-                draft = _add_list(out, seen, draft, column, data, start, end)
+                draft = _add_list(out, pad, draft, column, data, start, end)
             elif has_room(out, draft, name_size + end - start):
                 key, name_end = _category(out, draft, column, data, start, end)
                 draft = append(out, draft, key, 1.0, group_of(seed), name_end)
@@ -221,7 +227,7 @@ def encode_table(
             if draft.name_end < 0:
                 break
 
-        if not end_row(out, seen, row, draft, fault == 0):
+        if not end_row(out, pad, row, draft, fault == 0):
             return row, False
         work.faults[row] = fault
         teaches = row < len(work.teaches) and work.teaches[row] != 0
@@ -230,6 +236,6 @@ def encode_table(
                 work.teaches[later] = False
         if teaches and not fault:
             for index in range(first, last):
-                if plan.steps[index, ROLE] == NUMBER and math.isfinite(work.numbers[index]):
-                    knots.observe(work.scales[plan.steps[index, SCALE]], work.numbers[index])
+                if steps[ROLE, index] == NUMBER and math.isfinite(work.numbers[index]):
+                    knots.observe(work.scales[steps[SCALE, index]], work.numbers[index])
     return rows, True

@@ -9,10 +9,12 @@ import numpy as np
 
 from leanline.features.cells import is_not_finite
 from leanline.features.decimals import DOT, MINUS, PLUS, is_digit, parse_number_rarely
-from leanline.features.keys import group_of, hash_bytes, seed_of
+from leanline.features.keys import group_of, key_of, seed_of
+from leanline.features.names import BAR, CARET, COLON, EQUALS, token_end
 from leanline.features.rows import (
     LARGEST_VALUE,
     Draft,
+    Pad,
     Rows,
     append,
     begin_row,
@@ -20,55 +22,53 @@ from leanline.features.rows import (
     has_room,
     merge_twins,
     overflowed,
-    put,
-    put_integer,
 )
-from leanline.features.runs import BAR, CARET, SHORT, Space, read_names, read_pairs
+from leanline.features.runs import Space, read_run
 from leanline.features.sparse import (
-    COLON,
     LABEL,
     OFFSET,
     Fault,
     Heads,
-    Text,
+    after_line_end,
     begin_head,
-    byte_at,
-    finish_line,
     is_line_end,
+    line_end,
     read_head,
     reject,
-    start_after,
-    stop_at,
 )
-from leanline.jit import I32, U8, inline, kernel, outline
+from leanline.features.text import put, put_integer
+from leanline.features.window import Window, clear
+from leanline.jit import U8, inline, kernel, outline
 from leanline.jit.memory import rarely
+from leanline.read.batches import SPACE
+from leanline.read.blocks import LF
 
 TICK = ord("'")
 
 
 @inline
-def _read_before_bar(text: Text, heads: Heads, row: int, stop: int) -> tuple[int, bool]:
-    """Read up to the first bar or the line's end. Returns that stop, and whether there was a
+def _read_before_bar(data: U8, heads: Heads, row: int, start: int) -> tuple[int, bool]:
+    """Read up to the first bar or the line's end. Returns that place, and whether there was a
     word."""
-    field, worded = LABEL, False
-    while True:
-        start = start_after(text, stop)
-        while byte_at(text, stop_at(text, stop)) == COLON:
-            stop += 1
-        end = stop_at(text, stop)
+    field = LABEL
+    while data[start] != BAR:
+        end = token_end(data, start, BAR)
+        while rarely(data[end] == COLON):
+            end = token_end(data, end + 1, BAR)
         if end > start and not heads.faults[row, 0]:
-            ticked = byte_at(text, start) == TICK
-            if field > OFFSET + 1 or (field > OFFSET and not ticked and byte_at(text, end) != BAR):
-                reject(text, heads, row, Fault.WORDS, start)
-            elif ticked or byte_at(text, end) == BAR:
+            ticked = data[start] == TICK
+            if field > OFFSET + 1 or (field > OFFSET and not ticked and data[end] != BAR):
+                reject(data, heads, row, Fault.WORDS, start)
+            elif ticked or data[end] == BAR:
                 heads.tags[row, 0], heads.tags[row, 1] = start + ticked, end
                 field = OFFSET + 1
-            elif not read_head(text, heads, row, field, start, end):
-                reject(text, heads, row, Fault.LABEL if field == LABEL else Fault.WEIGHT, start)
-            field, worded = field + 1, True
-        if byte_at(text, end) == BAR or is_line_end(byte_at(text, end)):
-            return stop, worded
-        stop += 1
+            elif not read_head(data, heads, row, field, start, end):
+                reject(data, heads, row, Fault.LABEL if field == LABEL else Fault.WEIGHT, start)
+            field += 1
+        if data[end] == BAR or is_line_end(data[end]):
+            return end, field > LABEL
+        start = end + 1
+    return start, field > LABEL
 
 
 @outline
@@ -79,97 +79,85 @@ def _is_category(data: U8, start: int, end: int) -> bool:
     return end > start and not is_digit(data[digit]) and not is_not_finite(data, start, end)
 
 
-@outline
-def _rare_feature(
-    out: Rows, to: int, data: U8, start: int, colon: int, end: int, value: float, position: int
+@inline
+def _put_odd_name(
+    name: U8, to: int, data: U8, start: int, colon: int, end: int, value: float, position: int
 ) -> int:
     """Write the name of `:number` or `name:text`, and return where it ends, or 0 if it is
     neither."""
     if data[end] == COLON:
         return 0
     if abs(value) < LARGEST_VALUE:
-        return put_integer(out.names, to, position)
+        return put_integer(name, to, position)
     if not (math.isnan(value) and _is_category(data, colon + 1, end)):
         return 0
-    written = put(out.names, to, data, start, end)
-    out.names[to + colon - start] = ord("=")
+    written = put(name, to, data, start, end)
+    name[to + colon - start] = EQUALS
     return written
 
 
-@inline
-def _read_features(
-    out: Rows, draft: Draft, text: Text, heads: Heads, row: int, stop: int
-) -> tuple[Draft, int]:
-    """Read from the bar at `stop` to the line's end, and return that stop."""
-    data, mark, space = text.data, BAR, Space(0, 0, np.uint64(0), 1.0, 0)
-    short = valued = False  # of the last token, which the next ones are probably like
-    while not is_line_end(mark):
-        opens = mark == BAR
-        if short and not opens and space.size < SHORT:
-            if valued:
-                draft, stop = read_pairs(out, draft, text, stop, space, False)
-            elif space.scale == 1:
-                draft, stop, space = read_names(out, draft, text, stop, space)
-        start, stop = stop_at(text, stop) + 1, stop + 1
-        name_end = end = stop_at(text, stop)
-        mark, value, odd = byte_at(text, end), 1.0, False
-        short, valued = end - start <= SHORT, mark == COLON
-        if valued:
-            stop += 1
-            end = stop_at(text, stop)
-            mark, value = byte_at(text, end), parse_number_rarely(data, name_end + 1, end)
-            odd = (
-                not abs(value) < LARGEST_VALUE or mark == COLON or (name_end == start and not opens)
-            )
+@outline
+def _read_word(
+    out: Rows, draft: Draft, heads: Heads, row: int, at: int, space: Space
+) -> tuple[Draft, Space, int]:
+    """The tokens from `at` up to the next space. Also returns where the next word starts."""
+    data, name, mark = out.names.text, out.names.written, COLON
+    space_end = token_end(data, space.start, BAR)
+    while mark > SPACE and draft.name_end >= 0:
+        start, opens, value, odd = at, mark == BAR, 1.0, False
+        name_end = end = token_end(data, start, BAR)
+        if data[end] == COLON:
+            end = token_end(data, end + 1, BAR)
+            value = parse_number_rarely(data, name_end + 1, end)
+            odd = not abs(value) < LARGEST_VALUE or data[end] == COLON
+            odd |= name_end == start and not opens
+        mark, at = data[end], end + 1
+        if opens and odd:
+            reject(data, heads, row, Fault.VALUE, start)
+            break
         if opens:
-            if rarely(odd):
-                reject(text, heads, row, Fault.VALUE, start)
-                break
-            space = Space(start, name_end - start, seed_of(data, start, name_end), value, 0)
+            space, space_end = Space(start, seed_of(data, start - 1, name_end), value, 0), name_end
+        if opens or start == end:
             continue
-        if start == end:
-            continue
-        if rarely(not has_room(out, draft, space.size + end - start)):
-            return overflowed(draft), stop
+        if not has_room(out, draft, space_end - space.start + end - start):
+            return overflowed(draft), space, at
 
         # The token overwrites the caret if the namespace has no name.
-        caret = put(out.names, draft.name_end, data, space.start, space.start + space.size)
-        out.names[caret], to = CARET, caret + (space.size > 0)
-        if rarely(odd):
-            written = _rare_feature(out, to, data, start, name_end, end, value, space.position)
+        caret = put(name, draft.name_end, data, space.start, space_end)
+        name[caret], to = CARET, caret + (space_end > space.start)
+        if odd:
+            written = _put_odd_name(name, to, data, start, name_end, end, value, space.position)
             if not written:
-                reject(text, heads, row, Fault.VALUE, start)
+                reject(data, heads, row, Fault.VALUE, start)
                 break
-            key = hash_bytes(out.names, to, written, space.seed)
+            key = key_of(name, to, written, space.seed)
             if math.isnan(value):
                 value = 1.0
             else:
-                space = Space(space.start, space.size, space.seed, space.scale, space.position + 1)
+                space = Space(space.start, space.seed, space.scale, space.position + 1)
         else:
-            key = hash_bytes(data, start, name_end, space.seed)
-            written = put(out.names, to, data, start, name_end)
-        if not rarely(value * space.scale == 0):
+            key = key_of(data, start, name_end, space.seed)
+            written = put(name, to, data, start, name_end)
+        if value * space.scale != 0:
             draft = append(out, draft, key, value * space.scale, group_of(space.seed), written)
-            if rarely(draft.name_end < 0):
-                break
-    return draft, stop
+    return draft, space, at
 
 
 @kernel
-def parse_vw(out: Rows, seen: I32, row: int, text: Text, heads: Heads) -> tuple[int, bool]:
-    stop, line = text.cursor[0], text.cursor[1]
-    while stop < len(text.stops):
-        text.cursor[0], text.cursor[1] = stop, line
+def parse_vw(out: Rows, pad: Pad, row: int, window: Window, heads: Heads) -> tuple[int, bool]:
+    data, start, line = out.names.text, heads.cursor[0], heads.cursor[1]
+    clear(window)
+    while start <= window.size:
         begin_head(heads, row, line)
-        draft = begin_row(out, seen, row)
-        stop, is_row = _read_before_bar(text, heads, row, stop)
-        if byte_at(text, stop_at(text, stop)) == BAR and not heads.faults[row, 0]:
-            draft, stop = _read_features(out, draft, text, heads, row, stop)
-            is_row = True
-        if draft.name_end >= 0:
-            draft = merge_twins(out, seen, draft)
-        if not end_row(out, seen, row, draft, not heads.faults[row, 0]):
+        draft, end = begin_row(out, pad, row), line_end(data, start, LF)
+        at, has_head = _read_before_bar(data, heads, row, start)
+        is_row, space = has_head or at < end, Space(end, np.uint64(0), 1.0, 0)
+        while at < end and draft.name_end >= 0 and not heads.faults[row, 0]:
+            draft, space, at = read_run(out, draft, window, at, end, space, False)
+            if rarely(at < end):
+                draft, space, at = _read_word(out, draft, heads, row, at, space)
+        if not end_row(out, pad, row, merge_twins(out, pad, draft), not heads.faults[row, 0]):
+            heads.cursor[0], heads.cursor[1] = start, line
             return row, False
-        row += is_row
-        stop, line = finish_line(text, stop, line)
+        row, start, line = row + is_row, after_line_end(data, end), line + 1
     return row, True

@@ -6,9 +6,10 @@ import unicodedata
 
 import numpy as np
 
-from leanline.features.keys import hash_bytes
-from leanline.features.rows import Draft, Prefix, Rows, add, has_room, overflowed, put
-from leanline.jit import I32, U8, U32, constant, inline, outline
+from leanline.features.keys import key_of
+from leanline.features.rows import Draft, Pad, Prefix, Rows, add, has_room, overflowed
+from leanline.features.text import put
+from leanline.jit import U8, U32, constant, inline, outline
 
 GAP, LETTER, IDEOGRAPH, SYMBOL, SILENT = range(5)
 """What a character is to the tokeniser. A symbol, such as an emoji, is a word of its own."""
@@ -75,7 +76,7 @@ def _put_character(target: U8, to: int, code: int) -> int:
 @outline
 def add_words(
     out: Rows,
-    seen: I32,
+    pad: Pad,
     draft: Draft,
     column: Prefix,
     group: int,
@@ -83,7 +84,7 @@ def add_words(
     at: int,
     end: int,
 ) -> Draft:
-    names, name_start, name_end, seed = column
+    (name_start, name_end, seed), name = column, out.names.written
     first, previous, paired = draft.entries, 0, False
     while at < end:
         kind, code, after = read_character(data, at)
@@ -93,11 +94,11 @@ def add_words(
         # Lower case takes at most half as many bytes again.
         if not has_room(out, draft, name_end - name_start + 2 * (end - at) + 8):
             return overflowed(draft)
-        word = put(out.names, draft.name_end, names, name_start, name_end) + 1
-        out.names[word - 1] = ord(":")
+        word = put(name, draft.name_end, out.names.columns, name_start, name_end) + 1
+        name[word - 1] = ord(":")
         paired = kind == IDEOGRAPH and previous != 0
-        to = _put_character(out.names, word, previous) if paired else word
-        to = _put_character(out.names, to, code)
+        to = _put_character(name, word, previous) if paired else word
+        to = _put_character(name, to, code)
         if paired:  # and come back for the character alone
             previous = 0
         else:
@@ -105,11 +106,11 @@ def add_words(
         while kind == LETTER and at < end:
             following, code, after = read_character(data, at)
             if following == LETTER:
-                to = _put_character(out.names, to, code)
+                to = _put_character(name, to, code)
             elif following != SILENT:
                 break
             at = after
-        draft = add(out, seen, draft, hash_bytes(out.names, word, to, seed), 1.0, group, to)
+        draft = add(out, pad, draft, key_of(name, word, to, seed), 1.0, group, to)
 
     if draft.name_end < 0 or not len(out.values):
         return overflowed(draft)

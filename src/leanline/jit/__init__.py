@@ -1,7 +1,7 @@
 """Everything that knows about Numba and LLVM.
 
-`compiler` turns annotated functions into cached kernels, `memory` reaches bytes and bits, and
-`lanes` is a vector of eight floats. The rest of the package uses only these names.
+`compiler` turns annotated functions into cached kernels, `vectors` and `lanes` compute with eight
+numbers at once, and `memory` reaches bytes and bits. The rest of the package uses only their names.
 """
 
 from leanline.jit.arrays import (

@@ -72,13 +72,14 @@ def scratch(size: int, dtype: DTypeLike) -> NDArray[Any]:
 def grown(array: NDArray[Any], used: int, needed: int, most: int) -> NDArray[Any]:
     """`array`, or a copy of the `used` part of its last axis with zeros up to at least `needed`.
 
-    Zeros take no memory until they are written, so growth is generous. The last step goes straight
-    to `most`, so that no copy is made when the memory budget is more than half spent.
+    Zeros take no memory until they are written, so growth is generous, but less so with several
+    rows, which would each take a huge page. The last step goes straight to `most`, so that no copy
+    is made when the memory budget is more than half spent.
     """
     if needed <= array.shape[-1]:
         return array
     size = 4 * needed
-    if array.nbytes > 1 << 20:
+    if array.nbytes > 1 << 20 and array.size == array.shape[-1]:
         size = max(size, _AMPLE * array.shape[-1] // array.nbytes)
     if 2 * size > most:
         size = max(most, needed + needed // 8)

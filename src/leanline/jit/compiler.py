@@ -7,6 +7,7 @@ They check no bounds and no argument types unless NUMBA_BOUNDSCHECK=1, as in the
 import contextlib
 import functools
 import hashlib
+import inspect
 import logging
 import numbers
 import typing
@@ -17,12 +18,12 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numba.core import caching, cgutils, codegen, config
-from numba.core.compiler import Compiler
+from numba.core import caching, cgutils, config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from leanline.jit.arrays import Forward
+from leanline.jit.pipelines import HelperCompiler, KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,63 +33,41 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _DISPATCHERS: list[Any] = []
 
-
-class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """A helper's code. It only ever runs inside a kernel, so optimising it alone and generating
-    machine code for it would double the time of the first run."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+ON_FIRST_COMPILATION: list[Callable[[], None]] = []
 
 
-class _HelperCompiler(Compiler):  # type: ignore[misc]
-    def __init__(self, typing_context: Any, context: Any, _: Any, *rest: Any) -> None:
-        super().__init__(typing_context, context, _Unlinked(context.codegen(), "helper"), *rest)
-        self.state.flags.no_compile = self.state.flags.no_cpython_wrapper = True
+class _Helper:
+    """Costs nothing at import, since most runs compile nothing."""
 
-    def compile_extra(self, function: Any) -> Any:
-        """A dispatcher insists on some built-in as the entry point. This one is never called."""
-        result = super().compile_extra(function)._replace(entry_point=object().__sizeof__)
-        result.target_context.insert_user_function(
-            result.entry_point, result.fndesc, [result.library]
-        )
-        if not self.state.flags.forceinline:
-            result.library.get_function(result.fndesc.llvm_func_name).add_function_attribute(
-                "noinline"
-            )
-        return result
+    def __init__(self, function: Callable[..., Any], inlined: bool) -> None:
+        self._function, self._inlined = function, inlined
 
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        options = {"forceinline": self._inlined, "pipeline_class": HelperCompiler, **_OPTIONS}
+        self._dispatcher = dispatcher = numba.njit(**options)(self._function)
+        resolve, hints = dispatcher.get_call_template, self._function.__annotations__.values()
 
-def _helper(function: F, inlined: bool) -> F:
-    dispatcher = numba.njit(forceinline=inlined, pipeline_class=_HelperCompiler, **_OPTIONS)(
-        function
-    )
-    resolve = dispatcher.get_call_template
+        def as_annotated(arguments: Any, keywords: Any) -> Any:
+            """Numba would compile the helper again for every literal and width of integer."""
+            kinds = [
+                _SCALARS.get(hint) or types.unliteral(kind)
+                for kind, hint in zip(arguments, hints, strict=False)
+            ]
+            return resolve(tuple(kinds), keywords)
 
-    def as_annotated(arguments: Any, keywords: Any) -> Any:
-        """Numba would compile the helper again for every literal and every width of integer."""
-        hints = function.__annotations__.values()
-        kinds = [
-            _SCALARS.get(hint) or types.unliteral(kind)
-            for kind, hint in zip(arguments, hints, strict=False)
-        ]
-        return resolve(tuple(kinds), keywords)
-
-    dispatcher.get_call_template = as_annotated
-    return cast(F, dispatcher)
+        dispatcher.get_call_template = as_annotated
+        return types.Dispatcher(dispatcher)
 
 
 def inline(function: F) -> F:
     """A helper for kernels, inlined into each caller."""
-    return _helper(function, inlined=True)
+    return cast(F, _Helper(function, inlined=True))
 
 
 def outline(function: F) -> F:
     """A helper that is never inlined: it is rare or large, or its loop needs all the registers."""
-    return _helper(function, inlined=False)
+    return cast(F, _Helper(function, inlined=False))
 
 
 def kernel(function: F, variant: str = "") -> F:
@@ -98,19 +77,30 @@ def kernel(function: F, variant: str = "") -> F:
     """
     compiled: Callable[..., Any] | None = None
 
+    def build() -> Callable[..., Any]:
+        nonlocal compiled
+        with global_compiler_lock:
+            compiled = compiled or _compile(function, variant)
+        return compiled
+
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            with global_compiler_lock:
-                compiled = compiled or _compile(function, variant)
-        return compiled(*arguments)
+        return (compiled or build())(*arguments)
 
+    vars(call)["build"] = build
     return cast(F, call)
 
 
+def compile_now(*values: object) -> None:
+    """Those of the values that are kernels."""
+    for value in values:
+        if inspect.isfunction(value) and "build" in vars(value):
+            vars(value)["build"]()
+
+
 def primitive(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """An operation for kernels, written as a function from an `Emitter` and operands to LLVM IR."""
+    """An operation for kernels, written as a function from an `Emitter` and operands to LLVM IR.
+    `returns` is its type, or a function from the operands' types to that."""
 
     def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
         def typer(_: Any, *operands: Any) -> Any:
@@ -122,7 +112,8 @@ def primitive(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]
                 result = emit(emitter, *map(emitter.operand, kinds, values))
                 return context.get_dummy_value() if result is None else result
 
-            return returns(types.StarArgTuple.from_types(kinds)), generate
+            result = returns if isinstance(returns, types.Type) else returns(*kinds)
+            return result(types.StarArgTuple.from_types(kinds)), generate
 
         typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
         return cast(Callable[..., Any], intrinsic(typer))
@@ -177,6 +168,10 @@ class Emitter:
             first, first, ir.VectorType(cgutils.int32_t, count)(None)
         )
 
+    def has(self, feature: str) -> bool:
+        """Whether the CPU has this feature, by LLVM's name for it."""
+        return f"+{feature}" in self.context.codegen().magic_tuple()[2].split(",")
+
     def call(self, name: str, returns: Any, *operands: Any) -> Any:
         """Call an LLVM intrinsic."""
         kind = cgutils.ir.FunctionType(returns, [operand.type for operand in operands])
@@ -205,7 +200,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 def _compile(function: Callable[..., Any], variant: str) -> Callable[..., Any]:
     hints = typing.get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     # One name for one compilation, so that edits are noticed and processes never cross files.
     identity = repr((variant, config.BOUNDSCHECK, dispatcher.targetctx.codegen().magic_tuple()))
     digest = hashlib.sha256(_sources() + identity.encode()).hexdigest()[:16]
@@ -253,3 +248,5 @@ def _sources() -> bytes:
 @functools.cache
 def _announce() -> None:
     log.info("compiling for this machine; later runs start at once")
+    for callback in ON_FIRST_COMPILATION:
+        callback()

@@ -10,20 +10,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from leanline.jit import F64, F64_2, F64_3, I32, I64, inline, kernel
-from leanline.jit.lanes import (
-    WIDTH,
-    fabs,
-    load,
-    load_until,
-    records,
-    splat,
-    sqrt,
-    stage,
-    store,
-    total,
-    where,
-)
+from leanline.jit.lanes import fabs, records, sqrt, total
 from leanline.jit.memory import prefetch
+from leanline.jit.vectors import WIDTH, load, splat, store, where
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods.rule import Method, Now, Setting
 
@@ -113,9 +102,11 @@ def _stage_row(rows: SlotRows, row: int, stride: int, work: Workspace) -> tuple[
     for at in range(rows.indptr[row], end, WIDTH):
         x = splat(1.0)
         if len(rows.values):
-            x = load_until(rows.values, at, end)
+            x = load(rows.values, at, end)
             prefetch(rows.values, at + 2 * LOOKAHEAD)
-        x = where(stage(work.places, size, rows.slots, at, end, stride), x, 0.0)
+        slots = load(rows.slots, at, end)
+        store(work.places, size, slots * stride)
+        x = where(slots != NOWHERE, x, 0.0)
         store(work.values, size, x)
         reach = reach + fabs(x)
         size += WIDTH
@@ -257,24 +248,3 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
         return furthest
 
     return kernel(loop, f"{method.name} {method.fields} {loss.name}")
-
-
-@functools.cache
-def weight_reader(method: Method) -> Callable[[Board, int, int, bool, I64, F64], None]:
-    """The kernel that computes caught-up weights without storing them."""
-    weight, fields = method.weight, len(method.fields)
-    gather = records(fields).gather
-
-    def read(board: Board, k: int, first: int, penalised: bool, places: I64, out: F64) -> None:
-        setting = setting_of(board, k) if penalised else unpenalised(setting_of(board, k))
-        now = Now(board.rows[0], board.clocks[k])
-        for lane in range(WIDTH):
-            places[lane] = lane * fields
-        for at in range(0, len(out), WIDTH):
-            store(
-                out,
-                at,
-                weight(setting, now, gather(board.state[k], (first + at) * fields, places, 0)),
-            )
-
-    return kernel(read, f"{method.name} {method.fields}")

@@ -1,13 +1,15 @@
 """Candidates of one method that learn side by side. An ordinary run is a team of one."""
 
+import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from leanline.jit import F64, F64_2, F64_3, I64, grown, kernel
-from leanline.jit.lanes import WIDTH
+from leanline.jit import F64_2, F64_3, I64, grown, kernel
+from leanline.jit.vectors import WIDTH
 from leanline.learn import averaging
 from leanline.learn.loop import (
     COST,
@@ -18,13 +20,19 @@ from leanline.learn.loop import (
     SlotRows,
     Workspace,
     learning_loop,
-    weight_reader,
 )
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods.rule import SCHEDULES, Method, Setting
+from leanline.learn.weights import weight_reader
+from leanline.parallel import run_all, worker_count
 
 Candidate: TypeAlias = Mapping[str, Any]
 """The settings of the learning rule, by their public names."""
+
+WORTH_THREADS = 1 << 18
+"""Updates of a weight. Fewer are done before a thread has started."""
+
+_BY_CANDIDATE = ("settings", "clocks", "scores", "handicaps", "reached")
 
 
 def _setting(candidate: Candidate) -> Setting:
@@ -39,6 +47,10 @@ def _setting(candidate: Candidate) -> Setting:
         linear=candidate.get("l1_growth") == "linear",
         schedule=SCHEDULES.index(candidate.get("schedule", "adaptive")),
     )
+
+
+def _places() -> I64:
+    return np.empty(WIDTH, np.int64)
 
 
 @kernel
@@ -100,7 +112,7 @@ class Team:
         )
         self.room = FIRST_SLOT
         """The slots that the state has room for."""
-        self.loop = learning_loop(method, loss)
+        self.loop, self._reader = learning_loop(method, loss), weight_reader(method)
 
     def __len__(self) -> int:
         return len(self.candidates)
@@ -141,10 +153,33 @@ class Team:
         """Returns the row reached, which is short of `stop` if every candidate diverged there."""
         if len(self.candidates) == 1:
             return self.loop(self.board, rows, start, stop, -1, work, outcomes)
-        t = self.rows
-        reached = self.loop(self.board, rows, start, stop, -1, work, outcomes)
+        t, entries = self.rows, rows.indptr.item(stop) - rows.indptr.item(start)
+        if entries * self.board.outputs * len(self.candidates) < WORTH_THREADS:
+            reached = self.loop(self.board, rows, start, stop, -1, work, outcomes)
+        else:
+            reached = self._learn_apart(rows, start, stop, work, outcomes)
         if self.races:
             _referee(self.board, rows, start, reached, t, outcomes)
+        return reached
+
+    def _learn_apart(
+        self, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_3
+    ) -> int:
+        """The candidates share nothing that changes but the count of rows and the labels' range."""
+        whole, threads = self.board, min(worker_count(), len(self))
+
+        def learn(own: slice) -> tuple[int, Board]:
+            part = {name: getattr(whole, name)[own] for name in ("state", *_BY_CANDIDATE)}
+            board = whole._replace(
+                **part, rows=whole.rows.copy(), label_range=whole.label_range.copy()
+            )
+            scratch = self.workspace(len(work.places))
+            return self.loop(board, rows, start, stop, -1, scratch, outcomes[own]), board
+
+        cuts = itertools.pairwise(len(self) * i // threads for i in range(threads + 1))
+        results = run_all(functools.partial(learn, slice(*cut)) for cut in cuts)
+        reached, furthest = max(results, key=lambda result: result[0])
+        whole.rows[:], whole.label_range[:] = furthest.rows, furthest.label_range
         return reached
 
     def keep_candidates(self, kept: Sequence[int], slots: int) -> None:
@@ -152,10 +187,8 @@ class Team:
         state = np.zeros((len(chosen), board.state.shape[1]))
         for to, k in enumerate(chosen):
             state[to, : slots * self.stride] = board.state[k, : slots * self.stride]
-        per_candidate = ("settings", "clocks", "scores", "handicaps", "reached")
-        self.board = board._replace(
-            state=state, **{n: getattr(board, n)[chosen] for n in per_candidate}
-        )
+        narrowed = {name: getattr(board, name)[chosen] for name in _BY_CANDIDATE}
+        self.board = board._replace(state=state, **narrowed)
         self.candidates = [self.candidates[k] for k in chosen]
 
     def keep_slots(self, kept: I64, slots: int) -> None:
@@ -166,38 +199,45 @@ class Team:
                 state[first : first + len(piece)] = state.take(piece, axis=0)
             state[len(kept) :] = 0
 
-    def weights(self, slots: int, candidate: int | None = None, first: int = 0) -> F64_2:
+    def _read(self, k: int, start: int, stop: int, penalised: bool, pull: float) -> F64_2:
+        outputs = self.board.outputs
+        size = (stop - start) * outputs
+        out = np.empty(size + WIDTH - size % WIDTH)
+        self._reader(self.board, k, start * outputs, size, penalised, pull, _places(), out)
+        return out[:size].reshape(-1, outputs)
+
+    def weights(
+        self, slots: int, candidate: int | None = None, first: int = 0, pull: float = 1.0
+    ) -> F64_2:
         """The caught-up weights of slots `first:slots`, by slot and output. Changes nothing."""
-        k, outputs = self.leader if candidate is None else candidate, self.board.outputs
-
-        def read(start: int, stop: int, penalised: bool) -> F64:
-            size = (stop - start) * outputs
-            out = np.empty(size + -size % WIDTH)
-            weight_reader(self.method)(
-                self.board, k, start * outputs, penalised, np.empty(WIDTH, np.int64), out
-            )
-            return out[:size]
-
-        weights = read(first, slots, True).reshape(-1, outputs)
+        k = self.leader if candidate is None else candidate
+        weights = self._read(k, first, slots, True, pull)
         if first <= INTERCEPT:
-            weights[INTERCEPT - first] = read(INTERCEPT, INTERCEPT + 1, False)
+            weights[INTERCEPT - first] = self._read(k, INTERCEPT, INTERCEPT + 1, False, pull)
         return weights
 
     @property
     def averages(self) -> bool:
         return self.method.fields[-1] == averaging.FIELD and self.rows < averaging.LENGTH
 
-    def averaged_weights(self, slots: int, candidate: int | None = None) -> F64_2:
+    @property
+    def _pull(self) -> float:
+        return averaging.PULL if self.averages and self.rows > averaging.FIRST else 1.0
+
+    def averaged_weights(self, slots: int) -> F64_2:
         """The weights, smoothed if the team averages. Zeros stay zeros."""
-        weights = self.weights(slots, candidate)
-        if not self.averages or self.rows <= averaging.FIRST:
-            return weights
-        means = self._field(-1, slots, candidate)
-        return np.where(weights != 0, means + averaging.PULL * (weights - means), 0)
+        return self.weights(slots, pull=self._pull)
 
     def note_averages(self, slots: int) -> None:
-        for k in range(len(self)):
-            self._field(-1, slots, k)[:] = self.averaged_weights(slots, k)
+        outputs, pull = self.board.outputs, self._pull
+
+        def note(k: int) -> None:
+            self._field(-1, FIRST_SLOT, k)[:] = self.weights(FIRST_SLOT, k, pull=pull)
+            first, count = FIRST_SLOT * outputs, (slots - FIRST_SLOT) * outputs
+            self._reader(self.board, k, first, count, True, pull, _places(), np.empty(0))
+
+        jobs = (functools.partial(note, k) for k in range(len(self)))
+        run_all(jobs, threads=slots * outputs > WORTH_THREADS // 4)
 
     def nonzeros(self, slots: int, candidate: int | None = None) -> int:
         """Without the intercept."""

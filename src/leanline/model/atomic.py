@@ -13,7 +13,7 @@ from typing import BinaryIO
 from leanline.errors import UsageError
 
 ABANDONED_SECONDS = 3600
-CACHED_BYTES = 256 << 20
+CACHED_BYTES = 16 << 20
 
 
 def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
@@ -68,8 +68,8 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 class Drain:
-    """Call it with the size of each write. It moves a large file to disk as that grows, so that
-    gigabytes neither pile up in the page cache nor all wait for the final sync."""
+    """Call it with the size of each write. It starts a large file on its way to disk as that grows
+    and frees the pages that have arrived, so that little is left for the final sync."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._unsynced = file, 0
@@ -79,7 +79,6 @@ class Drain:
         self._unsynced += size
         if self._able and self._unsynced > CACHED_BYTES:
             self._unsynced = 0
-            os.fdatasync(self._file.fileno())
             os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 

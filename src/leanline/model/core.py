@@ -193,8 +193,10 @@ class Core:
         learner = None if self.schema.crosses else self._learner
         novel, known = learner.split(batch) if learner else (batch, None)
         examples = encode(novel, self.schema, labelled=True, detail=Detail.NAMES)
-        examples.batch = batch
-        examples.known, examples.found = known, learner and learner.vocabulary.find(examples.rows)
+        examples.batch, examples.known = batch, known
+        if learner:
+            examples.found = learner.vocabulary.find(examples.rows)
+            learner.expect(examples.found.unknown)
         return examples
 
     def untrim(self) -> None:

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from leanline.features.decimals import DOT, MINUS, ZERO, eight_digits, times_power_of_ten
-from leanline.features.rows import put_integer
+from leanline.features.text import put_integer
 from leanline.jit import F64, U8, inline, kernel, scratch
 from leanline.jit.memory import PADDING, bits_from_float, store_word
 from leanline.read.blocks import LF

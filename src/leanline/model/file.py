@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from leanline.errors import ModelError
+from leanline.features.keys import seed_and_group
 from leanline.learn import averaging
 from leanline.learn.loop import FIRST_SLOT
 from leanline.learn.methods import frozen
@@ -106,9 +107,15 @@ def _unpacked(text: str) -> bytes:
     return zlib.decompress(base64.b64decode(text))
 
 
+def _sample_key() -> int:
+    """With other keys, a model would score every row as if all its features were unknown."""
+    return seed_and_group("a name of more than sixteen bytes")[0]
+
+
 def _describe(core: Core) -> dict[str, Any]:
     with core.schema.lock:
         described = {"settings": core.settings.as_dict(), "schema": core.schema.describe()}
+    described["sample_key"] = _sample_key()
     if not core.is_started:
         return described
     learner, team = core.learner, core.learner.team
@@ -151,6 +158,8 @@ def read(file: Any, name: str, for_scoring: bool = False) -> Core:
     seal.verify(file, name)
     parquet = pq.ParquetFile(file, pre_buffer=False, thrift_string_size_limit=2**31 - 1)
     stored = json.loads(parquet.metadata.metadata[b"leanline"])
+    if stored.get("sample_key") != _sample_key():
+        raise ModelError(f"{name} was saved by a build with other feature keys. Train it again")
     core = Core(Settings(**stored["settings"]))
     core.schema.restore(stored["schema"])
     if "candidates" not in stored:

@@ -26,8 +26,7 @@ class LabelRuns:
             self._changes += int(np.count_nonzero(codes[1:] != codes[:-1]))
             self._changes += self._last not in (None, labels.names[codes[0]])
             self._last = labels.names[codes[-1]]
-            for name, count in zip(labels.names, np.bincount(codes).tolist(), strict=False):
-                self.counts[name] += count
+            self.counts.update(labels.counted())
 
     def _by_chance(self) -> float:
         rows = self.counts.total()

@@ -31,8 +31,8 @@ EVICTION_BYTES = 12
 HISTORY_POINTS = 2
 """In each doubling of the rows."""
 
-MANY_NEW, PIECES_AHEAD = 20_000, 5
-"""A piece with more new features than this has memory mapped for itself and those in flight."""
+MANY_NEW, PIECES_AHEAD = 2_000, 8
+"""A piece with more new features than this has memory mapped for this many like it."""
 
 LONGEST_INDEX = 10
 """The digits in the name of a matrix column."""
@@ -60,7 +60,7 @@ class Learner:
         self, teams: Sequence[Team], vocabulary: Vocabulary, memory: int, min_count: int
     ) -> None:
         self.teams, self.vocabulary = list(teams), vocabulary
-        self.evicted = 0
+        self.evicted = self._mapped = 0
         self._column_slots: ColumnSlots | None = None
         self._full = self.is_untidy = False
         self._set_milestone()
@@ -123,12 +123,14 @@ class Learner:
 
     def expect(self, features: int) -> None:
         """Get memory ready for this many new features. Any thread may call this."""
-        if features > MANY_NEW:
-            team, used, coming = self.team, len(self.vocabulary), PIECES_AHEAD * features
-            keys, name_ends, names, _ = self.vocabulary.entries
-            for array, each in (keys, 1), (name_ends, 1), (team.board.state[0], team.stride):
-                map_ahead(array, used * each, coming * each)
-            map_ahead(names, name_ends[used], coming * name_ends[used] // used)
+        used, coming = len(self.vocabulary), PIECES_AHEAD * features
+        if features < MANY_NEW or used + coming <= self._mapped or len(self.team) > 1:
+            return
+        first, self._mapped = max(used, self._mapped), used + coming
+        team, (keys, name_ends, names, _) = self.team, self.vocabulary.entries
+        sizes = 1, 1, team.stride, name_ends[used] / used
+        for array, each in zip((keys, name_ends, team.board.state[0], names), sizes, strict=True):
+            map_ahead(array[int(first * each) : int((used + coming) * each)])
 
     def learn(self, piece: Piece) -> Iterator[tuple[int, list[F64_3]]]:
         """Yields (first row, each team's outcomes) as it goes, and always at a milestone."""

@@ -9,15 +9,18 @@ import numpy as np
 
 from leanline.features.crosses import TooManyFeaturesError, crossed
 from leanline.features.examples import Examples
-from leanline.features.rows import TOO_MANY_FEATURES, Rows
+from leanline.features.rows import TOO_MANY_FEATURES, Detail, Rows
 from leanline.features.schema import Schema
 from leanline.jit import F64
 from leanline.learn import race
 from leanline.learn.loop import SlotRows
 from leanline.learn.losses.rule import Loss
 from leanline.model.shortcut import Known
-from leanline.read.ahead import in_parallel
+from leanline.parallel import in_parallel
 from leanline.vocabulary.vocabulary import Found, Vocabulary
+
+ENOUGH_VALUES = 1 << 20
+"""Once this many are measured, later rows add only their labels."""
 
 
 class Piece(NamedTuple):
@@ -61,11 +64,12 @@ def pieces(
 
     if not schema.crosses:
         found, examples.found = examples.found, None
-        yield piece(0, examples.rows._replace(indptr=examples.rows.indptr[: stop + 1]), found)
+        yield piece(0, examples.rows.head(stop), found)
         return
+    detail = Detail.NAMES if learning else Detail.KEYS
     jobs = (
         functools.partial(expanded, job)
-        for job in crossed(examples.rows, stop, schema.resolved_crosses(), learning)
+        for job in crossed(examples.rows.head(stop), schema.resolved_crosses(), detail)
     )
     try:
         with contextlib.closing(in_parallel(jobs, threads=learning)) as results:
@@ -77,14 +81,17 @@ def pieces(
 def measure(sample: Iterator[Piece], most: int, loss: Loss, centred: bool) -> race.Scale:
     """The scale of the first `most` labelled rows."""
     parts: list[tuple[F64, ...]] = [(np.empty(0),) * 4]
+    wanted = ENOUGH_VALUES
     for _, rows, slot_rows, *_ in sample:
         labelled = ~np.isnan(slot_rows.labels)
         chosen = labelled & (np.cumsum(labelled) <= most)
         sizes = np.diff(rows.indptr)
-        values = rows.used_values()[np.repeat(chosen, sizes)]
-        owners = np.repeat(np.arange(np.count_nonzero(chosen)), sizes[chosen])
+        valued = chosen & (np.cumsum(sizes * chosen) - sizes * chosen < wanted)
+        values = rows.used_values()[np.repeat(valued, sizes)] if wanted > 0 else np.empty(0)
+        owners = np.repeat(np.arange(np.count_nonzero(valued)), sizes[valued])
         lengths = np.sqrt(np.bincount(owners, np.minimum(np.abs(values), 1e100) ** 2))
         parts.append((values, lengths, slot_rows.labels[chosen], slot_rows.weights[chosen]))
+        wanted -= len(values)
         if not (most := most - int(np.count_nonzero(chosen))):
             break
     values, lengths, labels, weights = map(np.concatenate, zip(*parts, strict=True))

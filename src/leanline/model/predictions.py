@@ -15,9 +15,10 @@ from leanline.features.examples import Examples
 from leanline.jit import F64_2
 from leanline.learn.loop import MARGINS
 from leanline.model.atomic import replacing
+from leanline.model.blanks import HeldBlanks, body_and_blanks
 from leanline.model.core import Core
 from leanline.model.tables import csv_header, csv_rows
-from leanline.read.batches import BLANK, DATA, HEADER, Source, Table
+from leanline.read.batches import Source, Table
 from leanline.read.columns import from_numpy, string_array
 
 log = logging.getLogger("leanline")
@@ -36,20 +37,9 @@ def predictions_of(outcomes: F64_2) -> F64_2:
     return outcomes[:, MARGINS + (outcomes.shape[1] - MARGINS) // 2 :]
 
 
-def row_kinds(examples: Examples, stop: int) -> np.ndarray | None:
-    batch = examples.batch
-    return batch.kinds[:stop] if isinstance(batch, Table) and batch.kinds is not None else None
-
-
 def blank_bad_rows(examples: Examples, outcomes: F64_2) -> F64_2:
     outcomes[[row for row in examples.problems if row < len(outcomes)]] = np.nan
     return outcomes
-
-
-def counted_rows(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to score, and the blank ones after the last row of data."""
-    end = np.flatnonzero(kinds == DATA).max(initial=-1) + 1
-    return np.flatnonzero(kinds[:end] != HEADER), end + np.flatnonzero(kinds[end:] == BLANK)
 
 
 class PredictionWriter:
@@ -61,11 +51,11 @@ class PredictionWriter:
         self._core = core
         self._file = file
         self._is_parquet = parquet
-        self._keep = keep
+        self.keep = keep
         self._live = live
         self._parquet: Any = None
         self._names: tuple[str, ...] | None = None
-        self._waiting: list[Piece] = []
+        self._blanks = HeldBlanks[Any]()
         self._warned = False
         self.tagged: bool | None = None
         """Whether there is a column of tags. The first batch decides."""
@@ -83,7 +73,7 @@ class PredictionWriter:
     def prepare(self, examples: Examples, outcomes: F64_2) -> Piece:
         batch, size = examples.batch, len(outcomes)
         columns = self._columns(blank_bad_rows(examples, outcomes))
-        for name in self._keep:
+        for name in self.keep:
             if not isinstance(batch, Table):
                 raise UsageError(f"--keep names a column, but {batch.source.name} has none")
             if (column := batch.column(name)) is None:
@@ -97,17 +87,13 @@ class PredictionWriter:
 
         def rendered(rows: np.ndarray | None) -> Any:
             arrays = [c if rows is None else c.take(from_numpy(rows)) for c in columns.values()]
-            if not len(arrays[0]):
-                return None
             return (
                 pa.Table.from_arrays(arrays, list(columns))
                 if self._is_parquet
                 else csv_rows(arrays)
             )
 
-        if (kinds := row_kinds(examples, size)) is None:
-            return Piece(batch.source, tuple(columns), rendered(None), None)
-        return Piece(batch.source, tuple(columns), *map(rendered, counted_rows(kinds)))
+        return Piece(batch.source, tuple(columns), *body_and_blanks(batch, size, rendered))
 
     def fits(self, piece: Piece) -> bool:
         """False if the piece was prepared before it was known whether there are tags."""
@@ -116,13 +102,8 @@ class PredictionWriter:
     def write(self, piece: Piece) -> None:
         if self._names is None:
             self._begin(piece.names)
-        if piece.body is not None:
-            for blanks in (w.blanks for w in self._waiting if w.source is piece.source):
-                self._emit(blanks)
-            self._waiting = []
-            self._emit(piece.body)
-        if piece.blanks is not None:
-            self._waiting.append(piece)
+        for rendered in self._blanks.release(piece.source, piece.body, piece.blanks):
+            self._emit(rendered)
         if self._live:
             self._file.flush()
 
@@ -144,7 +125,7 @@ class PredictionWriter:
 
     def finish(self) -> None:
         empty = self._columns(np.empty((0, self._core.learner.team.width)))
-        empty |= {name: string_array([]) for name in self._keep}
+        empty |= {name: string_array([]) for name in self.keep}
         if self._names is None:
             self._begin(tuple(empty))
         if self._is_parquet and not self._parquet:
@@ -158,10 +139,11 @@ class PredictionWriter:
 
 @contextlib.contextmanager
 def open_predictions(
-    core: Core, path: Path | None, keep: Sequence[str], live: bool
+    core: Core, path: Path | None, keep: Sequence[str], sources: Sequence[Source]
 ) -> Iterator[PredictionWriter]:
     """To standard output without a path. A file appears when it is complete, unless the input is
     live, when it grows as the rows arrive."""
+    live = any(source.live for source in sources)
     with contextlib.ExitStack() as stack:
         file: BinaryIO = sys.stdout.buffer
         if path is not None:

@@ -12,8 +12,9 @@ from leanline.features.encoder import encode
 from leanline.features.examples import Examples
 from leanline.jit import F64_2
 from leanline.learn.metrics import Metrics
+from leanline.model.blanks import HeldBlanks, body_and_blanks
 from leanline.model.core import Core
-from leanline.model.predictions import PredictionWriter, blank_bad_rows, counted_rows, row_kinds
+from leanline.model.predictions import PredictionWriter, blank_bad_rows
 from leanline.model.skipped import Skipped, usable_rows
 from leanline.read.ahead import read_ahead
 from leanline.read.batches import Batch, Source
@@ -53,34 +54,26 @@ def scored(
 
 
 def write_predictions(
-    core: Core,
-    sources: Sequence[Source],
-    options: ReadOptions,
-    writer: PredictionWriter,
-    keep: Sequence[str],
+    core: Core, sources: Sequence[Source], options: ReadOptions, writer: PredictionWriter
 ) -> None:
     skipped = Skipped(options.skip_bad_rows)
-    for examples, outcomes, piece in scored(
-        core, sources, options, skipped, writer.prepare, keep=keep
-    ):
+    results = scored(core, sources, options, skipped, writer.prepare, keep=writer.keep)
+    for examples, outcomes, piece in results:
         writer.write(piece if writer.fits(piece) else writer.prepare(examples, outcomes))
 
 
 def outcomes_of(core: Core, sources: Sequence[Source], options: ReadOptions) -> F64_2:
     """A row for each row of the input, which is NaN if that was skipped."""
-    parts, waiting = [np.empty((0, core.learner.team.width))], {}  # type: list[F64_2], dict[Source, list[F64_2]]
-    for examples, _, outcomes in scored(
-        core, sources, options, Skipped(options.skip_bad_rows), blank_bad_rows
-    ):
-        kinds, source = row_kinds(examples, len(outcomes)), examples.batch.source
-        body, blanks = (
-            (outcomes, outcomes[:0])
-            if kinds is None
-            else (outcomes[r] for r in counted_rows(kinds))
+    parts, held = [np.empty((0, core.learner.team.width))], HeldBlanks[F64_2]()
+
+    def split(examples: Examples, outcomes: F64_2) -> tuple[F64_2 | None, F64_2 | None]:
+        every = blank_bad_rows(examples, outcomes)
+        return body_and_blanks(
+            examples.batch, len(every), lambda r: every if r is None else every[r]
         )
-        if len(body):
-            parts += [*waiting.pop(source, []), body]
-        waiting.setdefault(source, []).append(blanks)
+
+    for examples, _, found in scored(core, sources, options, Skipped(options.skip_bad_rows), split):
+        parts += held.release(examples.batch.source, *found)
     return np.concatenate(parts)
 
 

@@ -22,7 +22,7 @@ UNSIGNED = f"leanline model, format {FORMAT}, crc32 {_BLANK.decode()}"
 
 
 class Sealer(io.RawIOBase):
-    """Checksums and writes on a second thread while the first encodes, and holds the file's end
+    """Writes on a second thread while the first encodes and checksums, and holds the file's end
     back until the seal can be filled in."""
 
     def __init__(
@@ -40,15 +40,15 @@ class Sealer(io.RawIOBase):
         return len(data)
 
     def send(self) -> None:
+        for part in self._waiting:
+            self._crc = zlib.crc32(part, self._crc)
         self._writes.append(self._pool.submit(self._put, self._waiting))
         self._waiting = []
         if len(self._writes) > 4:
             self._writes.popleft().result()
 
     def _put(self, parts: list[bytes]) -> None:
-        for part in parts:
-            self._crc = zlib.crc32(part, self._crc)
-            self._file.write(part)
+        self._file.writelines(parts)
         self._progress(sum(map(len, parts)))
 
     def seal(self) -> None:

@@ -13,7 +13,7 @@ from leanline.learn.loop import SlotRows
 from leanline.model.core import Core
 from leanline.model.pieces import Piece
 from leanline.read.dicts import Row, cell_text
-from leanline.vocabulary.vocabulary import Found
+from leanline.vocabulary.vocabulary import nothing_found
 
 
 class SingleRows:
@@ -37,7 +37,7 @@ class SingleRows:
     def _encode(self, row: Row, teach: bool) -> Rows | None:
         rows = self._encoder.encode(row, teach)
         if rows is not self._rows and rows is not None:  # the encoder has new buffers
-            found = Found(*np.empty((2, len(rows.keys)), np.int32))
+            found = nothing_found(len(rows.keys))
             learning = SlotRows(
                 rows.indptr, found.slots, rows.values, self._labels, self._weights, np.zeros(1)
             )

@@ -19,7 +19,7 @@ from leanline.learn.metrics import Metrics
 from leanline.model import file
 from leanline.model.core import Core
 from leanline.model.feed import Feed, Lesson
-from leanline.model.predictions import PredictionWriter
+from leanline.model.predictions import PredictionWriter, open_predictions
 from leanline.model.shuffling import Hand
 from leanline.model.skipped import Skipped, usable_rows
 from leanline.read.batches import Batch, Mark, Source
@@ -76,6 +76,14 @@ def starting_point(
     return Path(resume) if resume else None
 
 
+def checkpoints_for(output: Path | None, every: str | int | None) -> Checkpoints | None:
+    if not every:
+        return None
+    if not output:
+        raise UsageError("--checkpoint-every needs -o (--output), where the checkpoints go")
+    return Checkpoints(output, every)
+
+
 class Run:
     """Its attributes stay true if `execute` raises, and so does the model."""
 
@@ -84,13 +92,14 @@ class Run:
         core: Core,
         sources: Sequence[Source],
         options: ReadOptions,
-        predictions: PredictionWriter | None = None,
+        predictions: Path | None = None,
         checkpoints: Checkpoints | None = None,
         watch: Callable[["Run"], None] = lambda run: None,
     ) -> None:
         core.require_state()
         self.core, self.sources, self._options = core, sources, options
-        self._predictions, self.checkpoints, self._watch = predictions, checkpoints, watch
+        self._predictions_path, self.checkpoints, self._watch = predictions, checkpoints, watch
+        self._predictions: PredictionWriter | None = None
         self.skipped, self.unlabelled = Skipped(options.skip_bad_rows), 0
         self.first_row = core.rows
         self.metrics: Metrics | None = None
@@ -110,6 +119,13 @@ class Run:
         return self._windows[0] if self._windows else None
 
     def execute(self) -> None:
+        with contextlib.ExitStack() as stack:
+            if path := self._predictions_path:
+                writer = open_predictions(self.core, path, (), self.sources)
+                self._predictions = stack.enter_context(writer)
+            self._execute()
+
+    def _execute(self) -> None:
         with Interrupts() as interrupts:
             feed = Feed(self.core, self._starts, self._options, interrupts)
             with contextlib.closing(feed):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from leanline.errors import DataError
-from leanline.jit import U8, Word, inline, kernel, scratch
-from leanline.jit.memory import PADDING, below_bits, count_bits, equal_bits
+from leanline.jit import U8, inline, kernel, scratch
+from leanline.jit.memory import PADDING, below_bits, count_bits, equal_bits, first_bits
 from leanline.read.batches import Mark, Source
 from leanline.read.streams import reading
 
@@ -21,12 +21,6 @@ LONGEST_LINE = 64 << 20
 TAIL_SIZE = 4096
 
 LF, CR, QUOTE = b'\n\r"'
-
-
-@inline
-def first_bits(count: int) -> Word:
-    """A mask of the lowest `count` bits, or of all 64."""
-    return ~np.uint64(0) >> np.uint64(max(64 - count, 0))
 
 
 @inline

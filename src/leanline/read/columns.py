@@ -110,8 +110,14 @@ def _float_text(array: pa.Array) -> pa.Array:
         return whole.cast(pa.int64()).cast(pa.string())
     except pa.ArrowException:
         if array.type == pa.float32():  # by its own shortest digits, as a CSV writer would
-            array = array.cast(pa.string()).cast(pa.float64())
-        return _python_text(array)
+            array = array.cast(pa.string())
+        array = array.cast(pa.float64())
+    # Arrow writes what Python does, ten times as fast, except where either uses an exponent.
+    values = np.where((values := to_numpy(array, np.float64)) == 0, 0.0, values)
+    unusual = (values != 0) & ((np.abs(values) < 1e-4) | (np.abs(values) >= 1e10))
+    text = pc.if_else(array.is_valid(), from_numpy(values), array).cast(pa.string())
+    spelled = _python_text(array.take(from_numpy(np.flatnonzero(unusual))))
+    return pc.replace_with_mask(text, from_numpy(unusual.view(np.uint8)).cast(pa.bool_()), spelled)
 
 
 def _list_text(array: pa.Array) -> pa.Array:

@@ -35,7 +35,7 @@ log = logging.getLogger("leanline")
 
 _OPENING_BYTES = 1 << 18
 
-_CHUNK, _CHUNK_A_COLUMN = 1 << 18, 1 << 13
+_CHUNK, _CHUNK_A_COLUMN = 1 << 20, 1 << 13
 """Arrow passes over a chunk once for each column, so it should fit in the cache."""
 
 

@@ -1,7 +1,10 @@
 """Python values as cells, and dicts as tables."""
 
+import abc
+import collections
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +12,7 @@ import numpy as np
 
 from leanline.errors import DataError
 from leanline.jit import I32, U8, kernel
-from leanline.jit.memory import equal_bits, trailing_zeros
+from leanline.jit.memory import equal_bits, first_bits, trailing_zeros
 from leanline.read.batches import (
     LIST_MARK,
     PLAIN,
@@ -23,12 +26,13 @@ from leanline.read.batches import (
     Want,
     padded,
 )
-from leanline.read.blocks import first_bits
 from leanline.read.options import Request
 
 Row = Mapping[Any, Any]
 
 BATCH_ROWS = 2048
+
+_VALUES = operator.methodcaller("values")
 
 
 def cell_text(value: Any) -> str:
@@ -68,17 +72,32 @@ def flattened(row: Row, joint: str = ".") -> Row:
     return flat
 
 
-def row_text(row: Row) -> tuple[Row, str]:
-    """The flattened row, and its cells with a zero byte between them."""
+def _joined(values: Collection[Any]) -> str | None:
+    """Cells of the commonest types, with a zero byte between them."""
     try:
-        return row, "\0".join(row.values())
+        return "\0".join(values)
     except TypeError:
         pass
     try:
-        return row, "\0".join([v if type(v) is str else _QUICK[type(v)](v) for v in row.values()])
+        return "\0".join([v if type(v) is str else _QUICK[type(v)](v) for v in values])
     except KeyError:
-        row = flattened(row)
-        return row, "\0".join(map(cell_text, row.values()))
+        return None
+
+
+def row_text(row: Row) -> tuple[Row, str]:
+    """The flattened row, and its cells with a zero byte between them."""
+    if (text := _joined(row.values())) is not None:
+        return row, text
+    row = flattened(row)
+    return row, "\0".join(map(cell_text, row.values()))
+
+
+def _rows_text(rows: Sequence[Row]) -> tuple[Sequence[Row], str]:
+    """`row_text` for many rows."""
+    if (text := _joined([*itertools.chain.from_iterable(map(_VALUES, rows))])) is not None:
+        return rows, text
+    rows, texts = zip(*map(row_text, rows), strict=True)
+    return rows, "\0".join(itertools.compress(texts, rows))
 
 
 @kernel
@@ -103,40 +122,70 @@ def shape_of(keys: tuple[Any, ...]) -> Shape:
 class DictTable(Table):
     """Rows that each bring their own columns."""
 
-    def __init__(self, source: Source, rows: Sequence[Any], first_row: int = 0) -> None:
-        self.source, self.size, self.first_row = source, len(rows), first_row
-        self.faults = {
-            at: f"a row must be an object of named fields, not {type(row).__name__}"
-            for at, row in enumerate(rows)
-            if type(row) is not dict and not isinstance(row, Mapping)
-        }
-        self.rows: Sequence[Row] = [{} if at in self.faults else row for at, row in enumerate(rows)]
+    def __init__(self, source: Source, parts: Iterable[Sequence[Any]]) -> None:
+        """Each part is let go as soon as it is text."""
+        self.source, self.size = source, 0
+        self.faults: dict[int, str] = {}
+        ids: dict[tuple[Any, ...], int] = collections.defaultdict(itertools.count().__next__)
+        shapes: list[int] = []
+        texts = []
+        for part in parts:
+            rows, text = _rows_text(self._checked(part))
+            shapes += map(ids.__getitem__, map(tuple, rows))
+            texts += [text] * any(rows)
+            self.size += len(part)
+        self._grid = self._split("\0".join(texts), np.array(shapes, np.int32), list(ids))
+
+    @abc.abstractmethod
+    def values(self) -> Iterable[Any]:
+        """What the parts held."""
+
+    def rows(self) -> Iterator[Row]:
+        """With an empty one for each fault."""
+        return ({} if at in self.faults else row for at, row in enumerate(self.values()))
+
+    def _checked(self, part: Sequence[Any]) -> Sequence[Row]:
+        if set(map(type, part)) == {dict}:
+            return part
+        for at, row in enumerate(part, self.size):
+            if not isinstance(row, Mapping):
+                problem = f"a row must be an object of named fields, not {type(row).__name__}"
+                self.faults[at] = str(row) if isinstance(row, DataError) else problem
+        return [row if isinstance(row, Mapping) else {} for row in part]
+
+    def _split(self, joined: str, shapes: I32, keys: list[tuple[Any, ...]]) -> Grid:
+        # A lone surrogate is half a character, which JSON can write and UTF-8 cannot.
+        text, firsts = joined.encode(errors="replace"), np.zeros(len(shapes) + 1, np.int32)
+        np.cumsum(np.array([*map(len, keys)], np.int32)[shapes], out=firsts[1:])
+        data, offsets = padded(text), np.empty(firsts[-1] + 1, np.int32)
+        if not split_cells(data, len(text), offsets):
+            cells = (cell_text(value) for row in self.rows() for value in flattened(row).values())
+            offsets[:] = np.cumsum([0, *(len(c.encode(errors="replace")) + 1 for c in cells)])
+        grid = Grid(Cells(data, offsets, firsts[:-1], 1, shapes, gap=1), list(map(shape_of, keys)))
+        return grid if text.isascii() else grid.composed()
 
     @property
     def nbytes(self) -> int:
-        return 200 * sum(map(len, self.rows))
-
-    def place(self, row: int) -> str:
-        return self.source.row_name(self.first_row + row)
+        return 3 * self._grid.cells.data.nbytes + 2 * self._grid.cells.offsets.nbytes
 
     def grid(self, wants: Callable[[str], Want]) -> Grid:
         return self._grid
 
-    @functools.cached_property
-    def _grid(self) -> Grid:
-        pairs = list(map(row_text, self.rows))
-        ids: dict[tuple[Any, ...], int] = {}
-        shapes = np.array([ids.setdefault(tuple(row), len(ids)) for row, _ in pairs], np.int32)
-        firsts = np.cumsum([0, *(len(row) for row, _ in pairs)], dtype=np.int32)
-        # A lone surrogate is half a character, which JSON can write and UTF-8 cannot.
-        text = "\0".join([text for row, text in pairs if row]).encode(errors="replace")
-        data, offsets = padded(text), np.empty(firsts[-1] + 1, np.int32)
-        if not split_cells(data, len(text), offsets):
-            texts = (cell_text(value) for row, _ in pairs for value in row.values())
-            offsets[1:] = np.cumsum([len(text.encode(errors="replace")) + 1 for text in texts])
-            offsets[0] = 0
-        grid = Grid(Cells(data, offsets, firsts[:-1], 1, shapes, gap=1), list(map(shape_of, ids)))
-        return grid if text.isascii() else grid.composed()
+
+class _Dicts(DictTable):
+    def __init__(self, source: Source, rows: Sequence[Any], first_row: int) -> None:
+        self._rows, self._first_row = rows, first_row
+        super().__init__(source, [rows])
+
+    @property
+    def nbytes(self) -> int:
+        return 100 * len(self._grid.cells.offsets) + super().nbytes
+
+    def values(self) -> Sequence[Any]:
+        return self._rows
+
+    def place(self, row: int) -> str:
+        return self.source.row_name(self._first_row + row)
 
 
 class DictSource(Source):
@@ -153,7 +202,7 @@ class DictSource(Source):
         for first in itertools.count(0, BATCH_ROWS):
             if not (batch := list(itertools.islice(rows, BATCH_ROWS))):
                 return
-            yield functools.partial(DictTable, self, batch, first)
+            yield functools.partial(_Dicts, self, batch, first)
 
 
 def require_row(row: Any) -> None:

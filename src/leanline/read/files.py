@@ -5,15 +5,15 @@ import functools
 import io
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from leanline.errors import DataError
-from leanline.read.batches import Job, Mark, Source
-from leanline.read.blocks import Blocks, digest
+from leanline.read.batches import Batch, Job, Mark, Source
+from leanline.read.blocks import Block, Blocks, digest
 from leanline.read.lines import Lines
 from leanline.read.options import Format, ReadOptions, Request
 from leanline.read.streams import Pipe, decoded, reading
@@ -129,13 +129,13 @@ class FileSource(Source):
             yield from delimited_jobs(blocks, layout)
             return
         self._resume(blocks, start)
-        while block := blocks.read():
-            if kind == "jsonl":
-                from leanline.read.jsonl import JsonTable
+        parse: Callable[[Block], Batch] = functools.partial(Lines, dialect=kind)
+        if kind == "jsonl":
+            from leanline.read.jsonl import JsonTable
 
-                yield functools.partial(JsonTable, block)
-            else:
-                yield functools.partial(Lines, block, "vw" if kind == "vw" else "svmlight")
+            parse = JsonTable
+        while block := blocks.read():
+            yield functools.partial(parse, block)
 
     def _resume(self, blocks: Blocks, start: Mark | None) -> None:
         if start is None:

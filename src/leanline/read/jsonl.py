@@ -1,6 +1,9 @@
 """JSON Lines, parsed by the standard library with numbers left as they were written."""
 
+import itertools
 import json
+import random
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -14,54 +17,87 @@ from leanline.read.options import find_name
 
 DEEPEST = 32
 
+PART_BYTES = 1 << 14
+"""The text that is held as Python objects at one time. More would not fit in the CPU's cache."""
+
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
+_FENCE = str(random.SystemRandom().getrandbits(60))
 
 
-def parse_json(text: str) -> Any:
-    """Raises ValueError. Long ids stay exact, since no number is converted here."""
+def parse_json(text: str, rows: int = 0) -> Any:
+    """Raises ValueError. Long ids stay exact, since no number is converted here. The text
+    may be an array of so many `rows`."""
     try:
         value = _DECODER.decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if text.count("{") + text.count("[") > DEEPEST and _too_deep(value):
+    if text.count("{") + text.count("[") > DEEPEST + rows - 1 and _too_deep(
+        value if rows else [value]
+    ):
         raise ValueError("it is nested too deeply")
     return value
 
 
-def _too_deep(value: Any) -> bool:
-    level = [value]
+def _too_deep(level: list[Any]) -> bool:
     for _ in range(DEEPEST):
         members = [v.values() if type(v) is dict else v for v in level if type(v) in (dict, list)]
         level = [v for group in members if set(map(type, group)) != {str} for v in group]
     return bool(level)
 
 
+def _stripped_lines(block: Block) -> list[str]:
+    text = (
+        block.text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in block.text else block.text
+    )
+    return [line.strip(" \t\ufeff") for line in text.split("\n")]
+
+
+def _parse_together(lines: list[str]) -> list[Any] | None:
+    """As one array, which is several times quicker. None if any line needs to be looked at alone.
+    A number that no input can know stands between the lines, to show that each is one value."""
+    try:
+        values = parse_json(f"[{f',{_FENCE},'.join(lines)}]", len(lines))
+    except ValueError:
+        return None
+    whole = len(values) == 2 * len(lines) - 1 and values[1::2] == [_FENCE] * (len(lines) - 1)
+    return values[::2] if whole else None
+
+
+def _parse_lines(lines: list[str]) -> list[Any]:
+    """With the error in place of a line that is not JSON."""
+    if (rows := _parse_together(lines)) is not None:
+        return rows
+    rows = []
+    for line in lines:
+        try:
+            rows.append(parse_json(line))
+        except ValueError as error:
+            rows.append(DataError(f"bad JSON: {getattr(error, 'msg', error)}"))
+    return rows
+
+
 class JsonTable(DictTable):
     def __init__(self, block: Block) -> None:
-        self._block, self._lines = block, []
-        rows: list[Any] = []
-        faults = {}
-        for number, line in enumerate(
-            block.text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        ):
-            if line := line.strip(" \t\ufeff"):
-                if line[0] == "[" and block.first_line == 1 and not rows:
-                    raise DataError(
-                        f"{block.place(number)}: this is a JSON array. Write one object on each "
-                        "line (JSON Lines), for example with: jq -c '.[]'"
-                    )
-                try:
-                    rows.append(parse_json(line))
-                except ValueError as error:
-                    faults[len(rows)] = f"bad JSON: {getattr(error, 'msg', error)}"
-                    rows.append({})
-                self._lines.append(number)
-        super().__init__(block.source, rows)
+        self._block, lines = block, _stripped_lines(block)
+        self._lines = list(itertools.compress(itertools.count(), lines))
+        if block.first_line == 1 and self._lines and lines[self._lines[0]][0] == "[":
+            raise DataError(
+                f"{self.place(0)}: this is a JSON array. Write one object on each "
+                "line (JSON Lines), for example with: jq -c '.[]'"
+            )
+        super().__init__(block.source, self._parts(lines))
         self.opens_file = block.first_line == 1 and block.source.path is not None
-        self.faults = {**self.faults, **faults}
+
+    def _parts(self, lines: list[str]) -> Iterator[list[Any]]:
+        filled = list(filter(None, lines))
+        step = PART_BYTES * len(filled) // (self._block.size + 1) + 1
+        return (_parse_lines(filled[at : at + step]) for at in range(0, len(filled), step))
+
+    def values(self) -> Iterator[Any]:
+        return itertools.chain.from_iterable(self._parts(_stripped_lines(self._block)))
 
     def column(self, name: str) -> pa.Array | None:
-        rows = list(map(flattened, self.rows))
+        rows = list(map(flattened, self.rows()))
         keys = list(dict.fromkeys(key for row in rows for key in row))
         if (at := find_name(name, keys)) is None:
             return None if self.opens_file else string_array([""] * len(rows))

@@ -4,7 +4,7 @@ import copy
 import functools
 import unicodedata
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from leanline.errors import DataError
 from leanline.jit import F64, I32, I64, U8
 from leanline.read.batches import Batch, Job, Mark, Source, padded
 from leanline.read.blocks import Block
-from leanline.read.options import Request
+from leanline.read.options import Format, Request
 
 MATRIX_ENTRIES = 1 << 18
 
@@ -20,7 +20,7 @@ MATRIX_ENTRIES = 1 << 18
 class Lines(Batch):
     """A block of svmlight or Vowpal Wabbit text. The parser says which line each row is on."""
 
-    def __init__(self, block: Block, dialect: Literal["svmlight", "vw"]) -> None:
+    def __init__(self, block: Block, dialect: Format) -> None:
         self.source, self.dialect, self._block = block.source, dialect, block
         self.data: U8 = block.data
         self.length = block.size

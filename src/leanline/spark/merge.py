@@ -21,7 +21,6 @@ from leanline.model.skipped import Skipped, usable_rows
 from leanline.read.batches import Source
 from leanline.read.columns import binary_array, from_numpy, to_numpy
 from leanline.read.options import ReadOptions
-from leanline.vocabulary.vocabulary import Found
 
 UNLIMITED = 1 << 60
 """A shard never evicts, since slots must stand still until its changes are taken."""
@@ -147,10 +146,8 @@ def apply_changes(core: Core, features: pa.RecordBatch) -> None:
     if not len(features):
         return
     learner, vocabulary, team = core.learner, core.learner.vocabulary, core.learner.team
-    keys, used = to_numpy(features["key"], np.uint64).copy(), len(vocabulary)
-    found = Found(*np.empty((2, len(keys)), np.int32))
-    vocabulary.look_up(keys, len(keys), found)
-    slots = found.slots
+    keys, used = to_numpy(features["key"], np.uint64), len(vocabulary)
+    slots = vocabulary.slots_of(keys)
     new = np.flatnonzero(slots == 0)
     if len(new):
         _, ends, text = features["name"].take(from_numpy(new)).buffers()

@@ -12,19 +12,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leanline.features.crosses import CROSS_MARK
-from leanline.features.rows import Rows, put
+from leanline.features.names import NOT_TEXT, fetch_name, put_name
+from leanline.features.rows import Rows
+from leanline.features.text import put
 from leanline.jit import F64, I32, I64, U8, U64, Word, inline, kernel
-from leanline.jit.memory import PADDING, load_word, matching_words, prefetch, rarely, trailing_zeros
+from leanline.jit.memory import (
+    PADDING,
+    claim,
+    count_bits,
+    load_word,
+    matching_words,
+    prefetch,
+    rarely,
+    trailing_zeros,
+)
+from leanline.jit.vectors import (
+    WIDTH,
+    counting,
+    lane_bits,
+    load,
+    pick,
+    store,
+    store_chosen,
+)
 from leanline.vocabulary.admission import admits
 
 BUCKET = 8
-FRONT_BITS = 15
+FRONT_BITS = 16
 LOOKAHEAD = 64
 STRETCH = 4096
 """The keys that go through the front table before the rest of them are looked up."""
 
-DONE, NO_ROOM, OVER_BUDGET = range(3)
+DONE, NO_SLOT, NO_ROOM_FOR_NAME, OVER_BUDGET = range(4)
 
 _AND = np.frombuffer(b" & ".ljust(16), np.uint8).copy()
 
@@ -76,37 +95,52 @@ def _probe(cells: U64, key: Word) -> tuple[int, int]:
         at = (at + BUCKET) & mask
         found = matching_words(cells, at, tag, mask) | matching_words(cells, at, 0, 0)
     cell = at + trailing_zeros(found)
-    return int(np.int64(cells[cell])) & mask, cell
+    # Another thread may have given an empty cell to another key just now.
+    slot = cells[cell] ^ tag
+    return int(np.int64(slot)) if slot <= np.uint64(mask) else 0, cell
 
 
 @inline
-def _insert(table: Table, cell: int, key: Word, slot: int) -> None:
-    table.cells[cell] = key << np.uint64(trailing_zeros(len(table.cells))) | np.uint64(slot)
-    front = key >> np.uint64(64 - FRONT_BITS)
-    if slot < 1 << FRONT_BITS and table.front[front] == 0:
-        table.front[front] = key << np.uint64(FRONT_BITS) | np.uint64(slot)
+def _cell_for(cells: U64, key: Word, slot: int) -> Word:
+    return key << np.uint64(trailing_zeros(len(cells))) | np.uint64(slot)
+
+
+@inline
+def _put_in_front(front: U64, key: Word, slot: int) -> None:
+    at = key >> np.uint64(64 - FRONT_BITS)
+    if slot < len(front) and front[at] == 0:
+        front[at] = _cell_for(front, key, slot)
 
 
 @kernel
-def build(table: Table, keys: U64, first: int) -> None:
-    """Fill an empty table."""
-    for slot in range(first, len(keys)):
-        prefetch(table.cells, _home(table.cells, keys[min(slot + LOOKAHEAD, len(keys) - 1)]))
-        _insert(table, _probe(table.cells, keys[slot])[1], keys[slot], slot)
+def build(table: Table, keys: U64, start: int, stop: int) -> None:
+    """Add these slots. Other threads may add others, if those are beyond the front table's."""
+    front, cells = table
+    for slot in range(start, stop):
+        prefetch(cells, _home(cells, keys[min(slot + LOOKAHEAD, stop - 1)]))
+        while not claim(cells, _probe(cells, keys[slot])[1], _cell_for(cells, keys[slot], slot)):
+            pass
+        _put_in_front(front, keys[slot], slot)
 
 
 @kernel
 def look_up(table: Table, keys: U64, start: int, stop: int, slots: I32, unknown: I32) -> int:
-    """Fill `slots[start:stop]`, with 0 for unknown keys. Lists those, and returns their count.
-    No branch depends on a key, so many cache misses are under way at once."""
+    """Fill `slots[start:stop]`, with 0 for unknown keys. Lists those, and returns their count. The
+    arrays need room for a vector past `stop`. No branch depends on a key, so many cache misses are
+    under way at once."""
     front, cells, count = table.front, table.cells, 0
     for first in range(start, stop, STRETCH):
         listed = count
-        for at in range(first, min(first + STRETCH, stop)):
+        for at in range(first, min(first + STRETCH, stop), WIDTH):
             prefetch(keys, at + STRETCH // 16)
-            slot = front[keys[at] >> np.uint64(64 - FRONT_BITS)] ^ keys[at] << np.uint64(FRONT_BITS)
-            slots[at], unknown[listed] = slot, at
-            listed += slot >= np.uint64(1 << FRONT_BITS)
+            some = load(keys, at)
+            found = pick(front, some >> 64 - FRONT_BITS) ^ some << FRONT_BITS
+            missed = found >> FRONT_BITS != 0
+            store(slots, at, found)
+            store_chosen(unknown, listed, counting(at), missed)
+            listed += count_bits(lane_bits(missed))
+        while listed > count and unknown[listed - 1] >= stop:
+            listed -= 1
         for i in range(count, min(count + LOOKAHEAD, listed)):
             prefetch(cells, _home(cells, keys[unknown[i]]))
         for i in range(count, listed):
@@ -118,10 +152,26 @@ def look_up(table: Table, keys: U64, start: int, stop: int, slots: I32, unknown:
 
 
 @inline
-def _parents_known(cells: U64, names: U8, start: int, end: int) -> bool:
+def _parent_count(names: U8, start: int, end: int) -> int:
+    """0 unless this is the name of a cross, which holds the keys of all its parents but one."""
+    return (end - start) // 8 + 1 if end > start and names[start] == NOT_TEXT else 0
+
+
+@inline
+def _parent(cells: U64, names: U8, start: int, end: int, key: Word, which: int) -> int:
+    """The slot of a cross's parent. The last one's key is what the others leave of the sum."""
+    if start + 1 + 8 * which < end:
+        return _probe(cells, load_word(names, start + 1 + 8 * which))[0]
+    for at in range(start + 1, end, 8):
+        key -= load_word(names, at)
+    return _probe(cells, key)[0]
+
+
+@inline
+def _parents_known(cells: U64, names: U8, start: int, end: int, key: Word) -> bool:
     known = True
-    for at in range(start + 1, end if names[start] == CROSS_MARK else start, 8):
-        known &= _probe(cells, load_word(names, at))[0] != 0
+    for which in range(_parent_count(names, start, end)):
+        known &= _parent(cells, names, start, end, key, which) != 0
     return known
 
 
@@ -133,47 +183,49 @@ def admit(
     rows: Rows,
     labels: F64,
     row: int,
+    begun: bool,
     unknown: I32,
     slots: I32,
 ) -> tuple[int, int, int]:
-    """Give slots to the unknown entries of labelled rows, from `row` on. If it has to stop, that is
-    before a row's first new feature. Returns why it stopped, the row, and the entries done."""
-    cells, keys, count, last = table.cells, rows.keys, entries.used[0], len(unknown) - 1
-    room, checked = min(len(entries.keys), _room_in(len(cells))), -1
+    """Give slots to the unknown entries of labelled rows, from `row` on. The budget is checked at a
+    row's first new feature, unless that row has `begun`. Returns why it stopped, the row, and the
+    entries done."""
+    cells, keys, names, last = table.cells, rows.keys, entries.names, len(unknown) - 1
+    room, checked = min(len(entries.keys), _room_in(len(cells))), row if begun else -1
+    count, why, done = entries.used[0], DONE, len(unknown)
+    used = entries.name_ends[count]
     for i in range(len(unknown)):
-        far = unknown[min(i + LOOKAHEAD, last)]
-        near = unknown[min(i + LOOKAHEAD // 2, last)]
-        at = unknown[i]
-        prefetch(rows.name_ends, far)
+        far, near = unknown[min(i + LOOKAHEAD, last)], unknown[min(i + LOOKAHEAD // 2, last)]
+        prefetch(rows.names.notes, far)
         prefetch(keys, far)
-        prefetch(rows.names, rows.name_ends[near])
+        prefetch(slots, far)
+        fetch_name(rows.names, near)
         prefetch(cells, _home(cells, keys[near]))
+        at = unknown[i]
         while rows.indptr[row + 1] <= at:
             row += 1
         slot, cell = _probe(cells, keys[at])
         if slot == 0 and not math.isnan(labels[row]):
-            name = rows.name_ends[at]
-            name_end = rows.name_ends[at + 1]
-            used = entries.name_ends[count]
-            if row != checked:
-                checked, end = row, rows.indptr[row + 1]
-                if used + count * policy.slot_cost > policy.budget:
-                    return OVER_BUDGET, row, i
-                if (
-                    count + end - at > room
-                    or used + rows.name_ends[end] - name > len(entries.names) - PADDING
-                ):
-                    return NO_ROOM, row, i
+            end = put_name(rows.names, keys, at, names, used)
+            if rarely(used + count * policy.slot_cost > policy.budget) and row != checked:
+                why = OVER_BUDGET
+            elif rarely((count >= room) | (end + PADDING > len(names))):
+                why = NO_SLOT if count >= room else NO_ROOM_FOR_NAME
+            if why != DONE:
+                done = i
+                break
+            checked = row
             if policy.min_count == 1 or (
                 admits(policy.sketch, policy.sightings, keys[at], policy.min_count)
-                and _parents_known(cells, rows.names, name, name_end)
+                and _parents_known(cells, names, used, end, keys[at])
             ):
-                slot, count = count, count + 1
-                _insert(table, cell, keys[at], slot)
-                entries.keys[slot], entries.used[0] = keys[at], count
-                entries.name_ends[count] = put(entries.names, used, rows.names, name, name_end)
+                slot, count, used = count, count + 1, end
+                cells[cell] = _cell_for(cells, keys[at], slot)
+                _put_in_front(table.front, keys[at], slot)
+                entries.keys[slot], entries.name_ends[count] = keys[at], end
         slots[at] = slot
-    return DONE, row, len(unknown)
+    entries.used[0] = count
+    return why, row, done
 
 
 @kernel
@@ -181,9 +233,8 @@ def mark_parents(cells: U64, entries: Entries, kept: U8) -> None:
     """Also keep the features that name a kept cross."""
     for slot in range(len(kept)):
         start, end = entries.name_ends[slot], entries.name_ends[slot + 1]
-        if kept[slot] and end > start and entries.names[start] == CROSS_MARK:
-            for at in range(start + 1, end, 8):
-                kept[_probe(cells, load_word(entries.names, at))[0]] = True
+        for which in range(_parent_count(entries.names, start, end) if kept[slot] else 0):
+            kept[_parent(cells, entries.names, start, end, entries.keys[slot], which)] = True
 
 
 @kernel
@@ -192,11 +243,11 @@ def spell(cells: U64, entries: Entries, slots: I64, ends: I64, text: U8) -> None
     to, names = 0, entries.names
     for i in range(len(slots)):
         start, end = entries.name_ends[slots[i]], entries.name_ends[slots[i] + 1]
-        is_cross = end > start and names[start] == CROSS_MARK
-        for part in range((end - start) // 8 if is_cross else 1):
+        parents = _parent_count(names, start, end)
+        for part in range(max(parents, 1)):
             slot = slots[i]
-            if is_cross:
-                slot = _probe(cells, load_word(names, start + 1 + 8 * part))[0]
+            if parents:
+                slot = _parent(cells, names, start, end, entries.keys[slot], part)
             if part and len(text):
                 put(text, to, _AND, 0, 3)
             to += 3 * (part > 0)

@@ -1,23 +1,30 @@
 """Every feature that has state, exactly and by name. There is no hashing trick."""
 
+import functools
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from leanline.features.crosses import CROSS_MARK
+from leanline.features.names import NOT_TEXT
 from leanline.features.rows import Rows
 from leanline.jit import F64, I32, I64, U8, U64, grown, scratch
 from leanline.jit.memory import PADDING
+from leanline.jit.vectors import WIDTH
+from leanline.parallel import run_all
 from leanline.read.columns import binary_array
 from leanline.vocabulary import index
-from leanline.vocabulary.index import DONE, OVER_BUDGET, Entries, Policy, Table
+from leanline.vocabulary.index import DONE, NO_SLOT, OVER_BUDGET, Entries, Policy, Table
 
 RESERVED = (b"", b"(intercept)")
 """Slot 0 stands for every unknown feature, and slot 1 is the intercept. Neither has a key."""
 
 SLOT_BYTES = 38
 """A key, where its name ends, and its share of the table when that is emptiest."""
+
+BUILD_STEP = 1 << 18
+"""The slots that one thread adds to a new table at a time."""
 
 
 def _entries(slots: int, name_bytes: int) -> Entries:
@@ -38,6 +45,10 @@ class Found(NamedTuple):
     unknown: int = 0
     era: object = None
     """Slots move when features are evicted, which starts a new era."""
+
+
+def nothing_found(entries: int) -> Found:
+    return Found(*scratch(2 * (entries + WIDTH), np.int32).reshape(2, -1))
 
 
 class Vocabulary:
@@ -74,7 +85,9 @@ class Vocabulary:
         cells = np.zeros(size + index.BUCKET, np.uint64)
         cells = cells[-cells.ctypes.data % 64 // 8 :][:size]  # a bucket to a cache line
         table = Table(np.zeros(1 << index.FRONT_BITS, np.uint64), cells)
-        index.build(table, self.entries.keys[: len(self)], len(RESERVED))
+        cuts = [*range(len(RESERVED), len(self), BUILD_STEP), len(self)]
+        build = functools.partial(index.build, table, self.entries.keys)
+        run_all(functools.partial(build, *part) for part in itertools.pairwise(cuts))
         self._table = table
 
     def _reserve(self, slots: int, name_bytes: int, budget: int, slot_cost: int) -> None:
@@ -104,17 +117,22 @@ class Vocabulary:
     def find(self, rows: Rows) -> Found:
         """Any thread may ask, even while another adds features: a key that it misses is only looked
         up again in its turn. While the table is being rebuilt, nothing is found."""
-        size = int(rows.indptr[-1])
-        slots, spare = scratch(2 * size, np.int32).reshape(2, size)
-        era, table = self.era, self._table
+        size, era, table = int(rows.indptr[-1]), self.era, self._table
+        slots, spare, *_ = found = nothing_found(size)
         if table is None:
-            return Found(slots, spare)
+            return found
         return Found(slots, spare, index.look_up(table, rows.keys, 0, size, slots, spare), era)
 
     def look_up(self, keys: U64, count: int, found: Found) -> None:
         """Fill the first `count` slots, with 0 for unknown keys, unless that is already done."""
         if found.era is not self.era:
             index.look_up(self._table or self.table, keys, 0, count, found.slots, found.spare)
+
+    def slots_of(self, keys: U64) -> I32:
+        """With 0 for unknown keys."""
+        found = nothing_found(len(keys))
+        self.look_up(np.append(keys, np.zeros(WIDTH, np.uint64)), len(keys), found)
+        return found.slots[: len(keys)]
 
     def intern(
         self, rows: Rows, labels: F64, start: int, stop: int, found: Found, policy: Policy
@@ -134,25 +152,20 @@ class Vocabulary:
                 slots,
                 spare,
             )
+        begun = False
         while done < count:
+            table, unknown = self._table or self.table, spare[done:count]
             why, start, more = index.admit(
-                self._table or self.table,
-                self.entries,
-                policy,
-                rows,
-                labels,
-                start,
-                spare[done:count],
-                slots,
+                table, self.entries, policy, rows, labels, start, begun, unknown, slots
             )
             if why in (DONE, OVER_BUDGET):
                 return (stop, False) if why == DONE else (start, True)
-            done += more
-            first, end = rows.indptr[start : start + 2].tolist()
-            name_bytes = int(rows.name_ends[end] - rows.name_ends[first])
-            self._reserve(end - first, name_bytes, policy.budget, policy.slot_cost)
-            if len(self) + end - first > index.room_in(len(self.table.cells)):
-                self._build(len(self) + end - first)
+            done, begun = done + more, True
+            del table  # so that it can be freed before a larger one is made
+            name_bytes = 0 if why == NO_SLOT else len(self.entries.names) - self.name_bytes
+            self._reserve(1, name_bytes, policy.budget, policy.slot_cost)
+            if len(self) >= index.room_in(len(self.table.cells)):
+                self._build(len(self) + 1)
         return stop, False
 
     def with_parents(self, kept: np.ndarray) -> np.ndarray:
@@ -184,4 +197,4 @@ class Vocabulary:
         return binary_array(ends, text, pa.large_string())
 
     def _has_crosses(self) -> bool:
-        return bool(self.entries.names[: self.name_bytes].max() == CROSS_MARK)
+        return bool(self.entries.names[: self.name_bytes].max() == NOT_TEXT)
