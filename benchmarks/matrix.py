@@ -46,10 +46,9 @@ def inputs(options):
     for shape, (make, large) in SHAPES.items():
         for rows in (SMALL, large) if options.only in shape else ():
             table, stem = make(rows), options.work / f"{shape.replace(' ', '-')}-{rows}"
-            for suffix in ("csv",) if rows == SMALL else ("csv", "csv.gz", "parquet", "jsonl"):
+            for suffix in "csv", "csv.gz", "parquet", "jsonl":
                 yield shape, suffix, rows, written(table, stem.with_suffix(f".{suffix}"))
-            if rows > SMALL:
-                yield shape, "pandas", rows, table.to_pandas()
+            yield shape, "pandas", rows, table.to_pandas()
     for rows in (SMALL, 200_000) if options.only in "sparse text" else ():
         yield "clicks", "vw", rows, click_log(options.work, rows, "vw")
         yield "tf-idf", "svm", rows, shapes.tf_idf(options.work, rows, "svm")
@@ -68,26 +67,27 @@ def in_python(data, model_file) -> list[float]:
     return [seconds for seconds, _ in (found | best_calls(calls, 1)).values()]
 
 
-def as_commands(data, model_file, with_compare: bool) -> list[float | None]:
+def as_commands(data, model_file) -> list[float]:
     commands = [
         ["train", data, "-o", str(model_file)],
         ["predict", model_file, data, "-o", str(model_file.with_suffix(".csv"))],
         ["evaluate", model_file, data],
         ["export", model_file, "-o", str(model_file.with_suffix(".csv"))],
+        ["compare", data],
     ]
-    times = [run([*LEANLINE, *command]).seconds for command in commands]
-    return [*times, run([*LEANLINE, "compare", data]).seconds if with_compare else None]
+    return [run([*LEANLINE, *command]).seconds for command in commands]
 
 
 def main(options) -> None:
-    model_file, rows = options.work / "matrix.model", []
+    model_file, rows, compiled = options.work / "matrix.model", [], set()
     for shape, form, count, data in inputs(options):
+        if (kind := (form in ("vw", "svm") and form, shape == "20 classes")) not in compiled:
+            compiled.add(kind)
+            in_python(data, model_file)
+            as_commands(data, model_file)
         times = in_python(data, model_file)
-        if form != "pandas":
-            times += as_commands(
-                data, model_file, form in ("csv", "vw", "svm") and count <= 200_000
-            )
-        rows.append([shape, form, f"{count:,}", *("" if t is None else f"{t:.2f}" for t in times)])
+        times += as_commands(data, model_file) if form != "pandas" else []
+        rows.append([shape, form, f"{count:,}", *(f"{seconds:.2f}" for seconds in times)])
         print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)  # the whole takes minutes
     python = ["train()", "predict()", "evaluate()", "save()", "load()", "export()"]
     commands = ["train", "predict", "evaluate", "export", "compare"]

@@ -73,8 +73,9 @@ class Policy(NamedTuple):
 
 
 def room_in(cells: int) -> int:
-    """The slots that a table of this size takes."""
-    return cells // 4 * 3
+    """The slots that a table of this size takes. While it is small, it is kept so empty that
+    hardly any bucket overflows, which makes lookups a third quicker."""
+    return cells // 8 * (3 if cells < 1 << 22 else 6)
 
 
 _room_in = inline(room_in)
@@ -83,6 +84,13 @@ _room_in = inline(room_in)
 @inline
 def _home(cells: U64, key: Word) -> int:
     return int(np.int64(key >> np.uint64(64 - trailing_zeros(len(cells))))) & -BUCKET
+
+
+@inline
+def _fetch(cells: U64, key: Word) -> None:
+    """The key's bucket, and the one into which that overflows."""
+    prefetch(cells, _home(cells, key))
+    prefetch(cells, _home(cells, key) + BUCKET)
 
 
 @inline
@@ -117,7 +125,7 @@ def build(table: Table, keys: U64, start: int, stop: int) -> None:
     """Add these slots. Other threads may add others, if those are beyond the front table's."""
     front, cells = table
     for slot in range(start, stop):
-        prefetch(cells, _home(cells, keys[min(slot + LOOKAHEAD, stop - 1)]))
+        _fetch(cells, keys[min(slot + LOOKAHEAD, stop - 1)])
         while not claim(cells, _probe(cells, keys[slot])[1], _cell_for(cells, keys[slot], slot)):
             pass
         _put_in_front(front, keys[slot], slot)
@@ -142,9 +150,9 @@ def look_up(table: Table, keys: U64, start: int, stop: int, slots: I32, unknown:
         while listed > count and unknown[listed - 1] >= stop:
             listed -= 1
         for i in range(count, min(count + LOOKAHEAD, listed)):
-            prefetch(cells, _home(cells, keys[unknown[i]]))
+            _fetch(cells, keys[unknown[i]])
         for i in range(count, listed):
-            prefetch(cells, _home(cells, keys[unknown[min(i + LOOKAHEAD, listed - 1)]]))
+            _fetch(cells, keys[unknown[min(i + LOOKAHEAD, listed - 1)]])
             at = unknown[i]
             slots[at], unknown[count] = _probe(cells, keys[at])[0], at
             count += slots[at] == 0
@@ -200,7 +208,7 @@ def admit(
         prefetch(keys, far)
         prefetch(slots, far)
         fetch_name(rows.names, near)
-        prefetch(cells, _home(cells, keys[near]))
+        _fetch(cells, keys[near])
         at = unknown[i]
         while rows.indptr[row + 1] <= at:
             row += 1

@@ -21,7 +21,7 @@ RESERVED = (b"", b"(intercept)")
 """Slot 0 stands for every unknown feature, and slot 1 is the intercept. Neither has a key."""
 
 SLOT_BYTES = 38
-"""A key, where its name ends, and its share of the table when that is emptiest."""
+"""A key, where its name ends, and its share of a large table when that is emptiest."""
 
 BUILD_STEP = 1 << 18
 """The slots that one thread adds to a new table at a time."""
