@@ -60,7 +60,7 @@ _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     label: str = "label"
-    """The label column. Without a header, the columns are c1, c2, ..."""
+    """The label column. Default: label. Without a header, the columns are c1, c2, ..."""
     weight: str | None = None
     """A column of row weights."""
     category: Sequence[str] = ()

@@ -240,7 +240,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 "the labels show only one class. For partial_fit, name them all in `classes`"
             )
         if loss not in ("softmax", "logistic", "hinge"):
-            raise UsageError(f"the {loss} loss is not for classes")
+            raise UsageError(f"the {loss} loss is not logistic, hinge or softmax, as classes need")
         if count > 2 and loss != "softmax":
             raise UsageError(
                 f"Only binary classification is supported. The {loss} loss takes two classes"

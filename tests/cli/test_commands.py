@@ -189,6 +189,8 @@ def test_with_checkpoints_an_existing_model_is_resumed_unless_overwritten(cli, t
         ("train a.csv --lerning-rate 1", 2, "lerning"),
         ("train", 2, "name the data"),
         ("export m -o w.txt", 2, ".parquet, .csv or .json"),
+        ("predict m a.csv -o p.json", 2, "plain .csv, or .parquet"),
+        ("train a.csv --predictions p.csv.gz", 2, "plain .csv, or .parquet"),
         ("train nowhere.csv", 1, "no such file"),
         ("predict a.csv a.csv", 1, "not a leanline model"),
         ("predict m a.csv --keep nothing", 1, "no column 'nothing'"),

@@ -1,6 +1,7 @@
 """The same rows, however they come, give the same model."""
 
 import bz2
+import enum
 import gzip
 import json
 from pathlib import Path
@@ -203,3 +204,32 @@ def test_a_column_of_floats_has_the_text_of_its_values(numbers):
     numbers = [0.5, *numbers]
     texts = text_cells(pa.array(numbers, pa.float64())).to_pylist()
     assert [(text or b"").decode() for text in texts] == list(map(cell_text, numbers))
+
+
+class Colour(str, enum.Enum):  # noqa: UP042, for its `str` is not its value
+    RED = "r"
+
+
+@pytest.mark.parametrize("others", [{"label": "1"}, {"label": 1}, {"label": "1", "d": "a\0b"}])
+def test_a_member_of_a_string_enum_is_its_value(others):
+    assert "c=r" in weights(leanline.train([{"c": Colour.RED, **others}] * 50, **FIXED))
+
+
+def test_equal_keys_are_one_column():
+    rows = [{key: "x", "label": 1} for key in (True, 1.0, 1)]
+    assert leanline.train(rows, **FIXED).columns == {"1": "category"}
+
+
+def test_the_text_of_a_float32_does_not_depend_on_its_neighbours():
+    whole, mixed = (text_cells(pa.array([123456792.0, x], pa.float32())) for x in (1, 0.5))
+    assert whole[0] == mixed[0]
+
+
+def test_a_deep_row_is_refused_whatever_is_beside_it():
+    text = '{"label":1,"a":"x"}\n{"label":1,' + '"a":{' * 60 + "}" * 61 + "\n5" * 40
+    assert leanline.train(write("a.jsonl", text), skip_bad_rows=True, **FIXED).rows == 1
+
+
+def test_a_missing_label_key_is_named():
+    with pytest.raises(leanline.DataError, match="it is 'yy', unless --label"):
+        leanline.train(write("a.jsonl", [{"y": 1, "a": "x"}]), label="yy")

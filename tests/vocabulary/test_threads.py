@@ -48,3 +48,10 @@ def test_a_reader_never_takes_the_slot_of_a_key_that_is_just_being_added():
     assert len(vocabulary) == 301
     assert len(wrong) >= 2000
     assert not any(wrong)
+
+
+def test_keys_that_a_table_cannot_tell_apart_share_a_cell():
+    vocabulary, keys = Vocabulary(), np.array([12345, 12345 ^ 1 << 55], np.uint64)
+    vocabulary.extend(keys, np.zeros(3, np.int64), np.zeros(0, np.uint8))
+    assert vocabulary.slots_of(keys)[0] == 2
+    assert np.count_nonzero(vocabulary.table.cells) == 1

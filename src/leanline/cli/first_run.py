@@ -1,4 +1,4 @@
-"""On the first run ever, a second process compiles the kernels that learn, while this one compiles
+"""When the cache is cold, a second process compiles the kernels that learn, while this one compiles
 those that read. Numba's compiler is Python under one lock, so a thread would not help."""
 
 import contextlib
@@ -22,9 +22,10 @@ def compiling_ahead(settings: Settings) -> Iterator[None]:
     def start() -> None:
         command = [sys.executable, "-Pm", __name__, settings.method, settings.loss or "logistic"]
         nowhere = subprocess.DEVNULL
-        helper = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
-        stack.enter_context(helper)
-        stack.callback(helper.kill)
+        with contextlib.suppress(OSError):  # then this process compiles everything
+            helper = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
+            stack.enter_context(helper)
+            stack.callback(helper.kill)
 
     with contextlib.ExitStack() as stack:
         if worker_count() > 1:

@@ -68,7 +68,7 @@ def is_truth_value(data: U8, start: int, end: int) -> bool:
 
 @inline
 def may_need_care(data: U8, first: Words, ends: Words) -> Mask:
-    """For eight cells, given their first words: false where nothing here or in `trimmed` would
+    """For many cells, given their first words: false where nothing here or in `trimmed` would
     change a cell that is not empty."""
     head, opening = first & 0xDFDFDFDF, first & 0xFF
     before = minimum(ends, 2)

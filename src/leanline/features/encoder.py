@@ -86,7 +86,10 @@ def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
         encoded = (encode_sparse(batch, schema.label, Detail.ALL).rows for batch in batches)
         groups = {g for rows in encoded for g in groups_in(rows)[0]}
         for name in sorted(name for name in named if seed_and_group(name)[1] not in groups):
-            raise UsageError(f"--cross names {name!r}, but the first rows have no such namespace")
+            raise UsageError(
+                f"--cross names {name!r}, but the first rows have no such namespace. "
+                "Give its full name, not its first letter"
+            )
 
 
 def encode(batch: Batch, schema: Schema, labelled: bool, detail: Detail = Detail.KEYS) -> Examples:

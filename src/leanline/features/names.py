@@ -1,5 +1,8 @@
 """Names on demand. Few entries are new to the vocabulary, so an encoder leaves only a one-word note
-of how to spell each, and `put_name` follows it. A note's low four bits are its kind."""
+of how to spell each, and `put_name` follows it. A note's low four bits are its kind.
+
+The scalar parsers write `user^age` and `site=a` out themselves, and must spell them the same way.
+"""
 
 from typing import NamedTuple
 

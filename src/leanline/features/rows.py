@@ -39,7 +39,7 @@ class Detail(enum.IntEnum):
     """How much of `Rows` is needed. Memory traffic is much of an encoder's time."""
 
     KEYS = 0
-    """For scoring: no names and no groups, and no values while they are all 1."""
+    """For scoring: no names and no groups. Below ALL, values are left out while they are all 1."""
     NAMES = 1
     """For learning."""
     ALL = 2
@@ -89,7 +89,7 @@ class Draft(NamedTuple):
     """The row's first entry."""
     entries: int
     name_end: int
-    """In `names.written`. It is negative once room has run out."""
+    """In `names.written`. It is negative once room has run out, or a value has nowhere to go."""
     limit: int
     """The entry for which there is no room."""
     serial: int

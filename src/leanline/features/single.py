@@ -13,7 +13,7 @@ from leanline.jit.memory import PADDING
 from leanline.read.batches import Cells
 from leanline.read.dicts import Row, row_text, shape_of, split_cells
 
-LONGEST_TEXT = 1 << 16
+LONGEST_ROW = 1 << 16
 
 
 class _Prepared(NamedTuple):
@@ -29,14 +29,14 @@ class SingleEncoder:
     """For one thread at a time. The rows that it returns last until its next call."""
 
     def __init__(self, schema: Schema) -> None:
-        self._schema, self._data = schema, np.zeros(LONGEST_TEXT + PADDING, np.uint8)
+        self._schema, self._data = schema, np.zeros(LONGEST_ROW + PADDING, np.uint8)
         self._view = self._data.data
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         with self._schema.lock:
             self._columns = len(self._schema.columns)
-            names = blank_names(LONGEST_TEXT, self._data, self._schema.column_names)
+            names = blank_names(LONGEST_ROW, self._data, self._schema.column_names)
         self._writer = RowWriter(1, 1024, names, Detail.NAMES, valued=True)
         self._prepared: dict[tuple[Any, ...], _Prepared] = {}
 
@@ -52,7 +52,7 @@ class SingleEncoder:
         if len(self._schema.columns) != self._columns or len(self._prepared) > 1024:
             self._start_afresh()
         cells, plan, scoring, teaching, unknown = self._prepared.get(keys) or self._prepare(keys)
-        if len(raw) > LONGEST_TEXT or (
+        if len(raw) > LONGEST_ROW or (
             teach and unknown and any(row[k] is not None for k in unknown)
         ):
             return None

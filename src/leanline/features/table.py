@@ -131,7 +131,7 @@ def _add_time(out: Rows, draft: Draft, column: Prefix, hour: int) -> Draft:
 def _many_categories(
     out: Rows, draft: Draft, cells: Cells, first_cell: int, steps: I64_2, index: int, last: int
 ) -> tuple[bool, Draft]:
-    """Most cells of a click log are categories that stand as they are. If those of the next eight
+    """Most cells of a click log are categories that stand as they are. If those of the next `WIDE`
     steps before `last` are, take them at once."""
     data, places = cells.data, load_wide(steps[POSITION], index, last) * cells.stride
     offsets = load_word(cells.offsets, first_cell + places)

@@ -1,6 +1,6 @@
 """Everything that knows about Numba and LLVM.
 
-`compiler` turns annotated functions into cached kernels, `vectors` and `lanes` compute with eight
+`compiler` turns annotated functions into cached kernels, `vectors` and `lanes` compute with many
 numbers at once, and `memory` reaches bytes and bits. The rest of the package uses only their names.
 """
 

@@ -259,6 +259,7 @@ def touch(emit: Emitter, data: Any, at: Any) -> None:
 
 @kernel
 def _touch_pages(data: U8, first: int) -> None:
+    """`first` is an argument so that LLVM can't prove the index positive. See `touch`."""
     for at in range(first, len(data), 4096):
         touch(data, at)
 

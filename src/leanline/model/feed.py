@@ -133,7 +133,8 @@ class Feed:
         try:
             target = settle_target(seen, settings.loss, task, settings.positive, settings.classes)
         except DataError as error:
-            raise DataError(f"{self._sources[0].name}: {error}") from None
+            key = f". In rows with keys it is {settings.label!r}, unless --label names another"
+            raise DataError(f"{self._sources[0].name}: {error}{key * (not any(seen))}") from None
         return dataclasses.replace(
             target, lowest=max(target.lowest, loss_named(target.loss).lowest_label)
         )

@@ -114,8 +114,8 @@ def _sample_key() -> int:
 
 def _describe(core: Core) -> dict[str, Any]:
     with core.schema.lock:
-        described = {"settings": core.settings.as_dict(), "schema": core.schema.describe()}
-    described["sample_key"] = _sample_key()
+        schema = core.schema.describe()
+    described = {"settings": core.settings.as_dict(), "schema": schema, "sample_key": _sample_key()}
     if not core.is_started:
         return described
     learner, team = core.learner, core.learner.team

@@ -23,6 +23,8 @@ from leanline.read.columns import from_numpy, string_array
 
 log = logging.getLogger("leanline")
 
+_OTHER_FORMATS = (".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".gz", ".zst", ".bz2", ".zip")
+
 
 class Piece(NamedTuple):
     source: Source
@@ -143,6 +145,8 @@ def open_predictions(
 ) -> Iterator[PredictionWriter]:
     """To standard output without a path. A file appears when it is complete, unless the input is
     live, when it grows as the rows arrive."""
+    if path and path.suffix.lower() in _OTHER_FORMATS:
+        raise UsageError(f"cannot write {path}: predictions are plain .csv, or .parquet")
     live = any(source.live for source in sources)
     with contextlib.ExitStack() as stack:
         file: BinaryIO = sys.stdout.buffer

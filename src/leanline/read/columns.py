@@ -1,5 +1,6 @@
 """Arrow columns of any type as cells."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -56,12 +57,17 @@ def is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
+def _validity(array: pa.Array) -> Any:
+    """0 for each null and 1 for each value, of an array that has nulls."""
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)]
+
+
 def float_cells(array: pa.Array) -> pa.Array:
     """A numeric column as cells of 8 bytes, with NaN for null."""
     floats: F64 = to_numpy(array, array.type.to_pandas_dtype()).astype(np.float64)
     if array.null_count:
-        bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-        floats[bits[array.offset : array.offset + len(array)] == 0] = np.nan
+        floats[_validity(array) == 0] = np.nan
     return binary_array(np.arange(0, 8 * len(array) + 1, 8, dtype=np.int32), floats)
 
 
@@ -92,10 +98,8 @@ def text_cells(array: pa.Array) -> pa.Array:
 
 def _has_hidden_text(array: pa.Array) -> bool:
     """Arrow allows bytes behind a null, though few writers leave any."""
-    where = slice(array.offset, array.offset + len(array))
-    valid = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")[where]
-    ends = np.frombuffer(array.buffers()[1], np.int32, where.stop + 1)[where.start :]
-    return bool(((ends[1:] != ends[:-1]) > valid).any())
+    ends = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
+    return bool(((ends[1:] != ends[:-1]) > _validity(array)).any())
 
 
 def _python_text(array: pa.Array) -> pa.Array:
@@ -105,13 +109,12 @@ def _python_text(array: pa.Array) -> pa.Array:
 def _float_text(array: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
-    try:  # ids that a missing cell has turned into floats
+    if array.type == pa.float32():  # by its own shortest digits, as a CSV writer would
+        array = array.cast(pa.string())
+    array = array.cast(pa.float64())
+    with contextlib.suppress(pa.ArrowException):  # ids that a missing cell has turned into floats
         whole = pc.if_else(pc.is_nan(array), pa.nulls(len(array), array.type), array)
         return whole.cast(pa.int64()).cast(pa.string())
-    except pa.ArrowException:
-        if array.type == pa.float32():  # by its own shortest digits, as a CSV writer would
-            array = array.cast(pa.string())
-        array = array.cast(pa.float64())
     # Arrow writes what Python does, ten times as fast, except where either uses an exponent.
     values = np.where((values := to_numpy(array, np.float64)) == 0, 0.0, values)
     unusual = (values != 0) & ((np.abs(values) < 1e-4) | (np.abs(values) >= 1e10))

@@ -37,15 +37,15 @@ _VALUES = operator.methodcaller("values")
 
 def cell_text(value: Any) -> str:
     """A value as it would stand in a CSV file."""
-    if type(value) is str:
-        return value
+    if isinstance(value, str):
+        return str.__str__(value)  # of an enum's member too, as `join` takes it
     if value is None:
         return ""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() and abs(value) < 1e20 else repr(float(value))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, Collection) and not isinstance(value, str | Mapping):
+    if isinstance(value, Collection) and not isinstance(value, Mapping):
         items = map(cell_text, value)
         return "".join(LIST_MARK + i for i in (sorted(items) if isinstance(value, set) else items))
     text = str(value)
@@ -116,7 +116,12 @@ def split_cells(data: U8, size: int, offsets: I32) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def shape_of(keys: tuple[Any, ...]) -> Shape:
-    return Shape(tuple(map(str, keys)), (PLAIN,) * len(keys))
+    """Keys that are equal, such as 1, 1.0 and True, have one name."""
+    names = (int(key) if isinstance(key, bool) else key for key in keys)
+    return Shape(
+        tuple(cell_text(n) if isinstance(n, str | float) else str(n) for n in names),
+        (PLAIN,) * len(keys),
+    )
 
 
 class DictTable(Table):

@@ -26,7 +26,7 @@ _FENCE = str(random.SystemRandom().getrandbits(60))
 
 def parse_json(text: str, rows: int = 0) -> Any:
     """Raises ValueError. Long ids stay exact, since no number is converted here. The text
-    may be an array of so many `rows`."""
+    may be an array of so many objects, its `rows`."""
     try:
         value = _DECODER.decode(text)
     except RecursionError:
@@ -60,7 +60,7 @@ def _parse_together(lines: list[str]) -> list[Any] | None:
     except ValueError:
         return None
     whole = len(values) == 2 * len(lines) - 1 and values[1::2] == [_FENCE] * (len(lines) - 1)
-    return values[::2] if whole else None
+    return values[::2] if whole and set(map(type, values[::2])) == {dict} else None
 
 
 def _parse_lines(lines: list[str]) -> list[Any]:

@@ -20,6 +20,7 @@ SAMPLE_ROWS = 200
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_UNITS = "$£€% \xa0\u202f"
 _SHOWS = {
     POINT: re.compile(r"[-+−]?([\d, ]*\.\d+|\d{1,3}(,\d{3}){2,})([eE][-+]?\d+)?"),
     COMMA: re.compile(r"[-+−]?([\d. \xa0\u202f]*,\d+|\d{1,3}(\.\d{3}){2,})([eE][-+]?\d+)?"),
@@ -212,19 +213,29 @@ def _decimal_marks(
     """Each column's decimal mark. `1,234` and `1.234` say nothing, so other cells must."""
     if request.options.decimal:
         return (ord(request.options.decimal),) * len(names)
-    columns = [[r.cells[i] for r in rows if i < len(r.cells)] for i in range(len(names))]
+    columns = [
+        [r.cells[i].strip(_UNITS) for r in rows if i < len(r.cells)] for i in range(len(names))
+    ]
     shown = [_shown_mark(cells) for cells in columns]
     marks = set(shown) - {PLAIN}
     usual = marks.pop() if len(marks) == 1 else POINT if delimiter == "," else PLAIN
     for column, cells, mark in zip(names, columns, shown, strict=True):
-        doubtful = [cell for cell in cells if _EITHER.fullmatch(cell) and "." in cell]
-        # Thousands points leave small values bare; three decimals would be written on all.
-        if doubtful and not mark and not usual and any(c.isdigit() and c != "0" for c in cells):
+        if not mark and not usual and (doubtful := _doubtful(cells)):
             raise DataError(
-                f"{name}, column {column!r}: {quoted(doubtful[0])} may have a decimal point or a "
+                f"{name}, column {column!r}: {quoted(doubtful)} may have a decimal mark or a "
                 "thousands separator. Say which with --decimal . or --decimal ,"
             )
     return tuple(mark or usual for mark in shown)
+
+
+def _doubtful(cells: list[str]) -> str | None:
+    """A cell that could be read both ways, in a column that shows no decimal mark."""
+    either = [cell for cell in cells if _EITHER.fullmatch(cell)]
+    whole = [cell for cell in cells if cell.isdigit()]
+    if 2 * (len(either) + len(whole)) > sum(map(bool, cells)) and any("," in c for c in either):
+        return next(cell for cell in either if "," in cell)
+    # Thousands points leave small values bare; three decimals would be written on all.
+    return next((cell for cell in either if "." in cell), None) if set(whole) - {"0"} else None
 
 
 def _shown_mark(cells: list[str]) -> int:

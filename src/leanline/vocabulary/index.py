@@ -126,8 +126,10 @@ def build(table: Table, keys: U64, start: int, stop: int) -> None:
     front, cells = table
     for slot in range(start, stop):
         _fetch(cells, keys[min(slot + LOOKAHEAD, stop - 1)])
-        while not claim(cells, _probe(cells, keys[slot])[1], _cell_for(cells, keys[slot], slot)):
-            pass
+        while True:  # a key that the table can't tell from an earlier one takes that one's slot
+            twin, cell = _probe(cells, keys[slot])
+            if twin or claim(cells, cell, _cell_for(cells, keys[slot], slot)):
+                break
         _put_in_front(front, keys[slot], slot)
 
 
