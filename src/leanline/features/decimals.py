@@ -203,10 +203,10 @@ def _read_many_digits(
     while True:
         count = minimum(leading_digit_count(word), ends - at)
         power = _power_of_ten(count)
-        scale = where(
-            to_float(number) * to_float(power) < 9.9e18, scale * to_float(power), math.nan
-        )
+        if rarely(number >> 32 != 0):
+            scale = where(to_float(number) * to_float(power) < 9.9e18, scale, math.nan)
         number, at = number * power + _value_of(word, count), at + count
+        scale *= to_float(power)
         if not lane_bits((count == 8) & (at < ends)):
             return number, at, word >> (count << 3) & 0xFF, scale
         word = load_word(data, at)
@@ -250,5 +250,6 @@ def parse_numbers(data: U8, starts: Words, ends: Words, first: Words, second: Wo
         bad |= (exponent < -200) | (exponent > 200)
         scaled, power = _in_binary(mantissa, where(bad, 0, exponent))
         value = where(inexact, scaled * float_from_bits(power + 1023 << 52), value)
-    value = float_from_bits(bits_from_float(value) | where(negative, 1 << 63, 0))
+    if lane_bits(negative):
+        value = where(negative, value * -1.0, value)
     return where(bad, math.nan, value)

@@ -25,17 +25,18 @@ class Space(NamedTuple):
 
 
 @inline
-def _are_plain(window: Window, word: int, end: int, space: Space) -> bool:
-    """Whether a whole vector of features follows, with no values."""
+def _are_plain(out: Rows, window: Window, word: int, end: int, space: Space) -> bool:
+    """Whether a whole vector of features follows, which can be taken as they are."""
     plain = (load_word(window.kinds, word) == FEATURE) & (window.starts[word + WIDTH - 1] < end)
-    return bool(plain & (window.state[VALUED] == 0) & (space.scale == 1))
+    return bool(plain & (space.scale == 1) & ((window.state[VALUED] == 0) | (len(out.values) > 0)))
 
 
 @inline
 def _take_plain(out: Rows, draft: Draft, window: Window, word: int, space: Space) -> Draft:
     keys, groups = load(window.hashes, word) * space.seed, splat(group_of(space.seed))
+    values = load(window.values, word) if window.state[VALUED] else splat(1.0)
     notes = load(window.notes, word) | borrowed(0, space.start, 0, 0)
-    return append_many(out, draft, counting(0) < WIDTH, keys, splat(1.0), groups, notes)
+    return append_many(out, draft, counting(0) < WIDTH, keys, values, groups, notes)
 
 
 @inline
@@ -80,7 +81,7 @@ def read_run(
         if window.kinds[word] == NAMESPACE:  # in many files, the only one of its line
             space, word = Space(at + 1, as_seed(window.hashes[word]), 1.0, 0), word + 1
         while draft.entries + WIDTH <= draft.limit:
-            if _are_plain(window, word, end, space):
+            if _are_plain(out, window, word, end, space):
                 draft, word = _take_plain(out, draft, window, word, space), word + WIDTH
                 continue
             draft, space, count = _take(out, draft, window, word, end, space)

@@ -23,7 +23,7 @@ from leanline.jit.memory import (
     first_bits,
     list_bits,
     load_listed,
-    load_two_words,
+    load_word,
     prefetch,
     rarely,
     trailing_zeros,
@@ -45,7 +45,7 @@ from leanline.read.batches import SPACE
 SIZE, AHEAD = 512, 8192
 
 FEATURE, EMPTY, NAMESPACE, ODD = range(4)
-"""What a word is."""
+"""What a word is. A feature whose value is 0 is as good as empty."""
 
 NEXT, COUNT, VALUED = range(3)
 """A window's state: the word to read next, how many there are, and whether any has a value."""
@@ -91,21 +91,19 @@ def _list_words(data: U8, at: int, window: Window) -> tuple[int, bool]:
 
 
 @inline
-def _before_mark(first: Words, second: Words) -> Words:
-    """How many of 16 bytes come before a colon or a bar."""
-    low = trailing_zeros(equal_bytes(first, COLON) | equal_bytes(first, BAR)) >> 3
-    high = trailing_zeros(equal_bytes(second, COLON) | equal_bytes(second, BAR)) >> 3
-    return low + where(low == 8, high, 0)
+def _before_mark(word: Words) -> Words:
+    return trailing_zeros(equal_bytes(word, COLON) | equal_bytes(word, BAR)) >> 3
 
 
 @inline
 def _name_ends(data: U8, starts: Words, ends: Words, first: Words, second: Words) -> Words:
-    count = _before_mark(where(first & 0xFF == BAR, first - BAR, first), second)
+    count = _before_mark(where(first & 0xFF == BAR, first - BAR, first))
     at = minimum(starts + count, ends)
-    while rarely((count == 16) & (at < ends)):
-        first, second = load_two_words(data, at)
-        count = _before_mark(first, second)
+    while lane_bits((count == 8) & (at < ends)):
+        count = where(count == 8, _before_mark(second), 0)
         at = minimum(at + count, ends)
+        if rarely((count == 8) & (at < ends)):
+            second = load_word(data, at)
     return at
 
 
@@ -146,8 +144,12 @@ def _read_values(data: U8, window: Window, word: int) -> None:
         starts = minimum(marks + 1, ends)
         numbers = parse_numbers(data, starts, ends, first >> 8 | second << 56, second >> 8)
         values = where(valued, numbers, 1.0)
-        odd = valued & ((first & 0xFF != COLON) | ~(fabs(numbers) < LARGEST_VALUE))
-        store(window.kinds, word, where(odd, ODD, load_wide(window.kinds, word)))
+        sizes = fabs(values)
+        odd = valued & (first & 0xFF != COLON) | ~(sizes < LARGEST_VALUE)
+        if lane_bits(odd | (sizes == 0.0)):
+            kinds = load_wide(window.kinds, word)
+            kinds = where((kinds == FEATURE) & (sizes == 0.0), EMPTY, kinds)
+            store(window.kinds, word, where(odd, ODD, kinds))
     store(window.values, word, values)
 
 
