@@ -40,7 +40,10 @@ def test_many_threads_predict_while_one_learns():
     assert weights(model) == weights(leanline.train(rows, memory="64KB", **FIXED, **ROLES))
 
 
-def test_ctrl_c_leaves_the_model_usable_and_its_count_true():
+def test_ctrl_c_leaves_the_model_usable_and_its_count_true(request):
+    # A shell starts its background jobs with this signal ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     rows = clicks(20_000)
 
     def interrupted():
