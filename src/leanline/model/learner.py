@@ -128,8 +128,8 @@ class Learner:
             return
         first, self._mapped = max(used, self._mapped), used + coming
         team, (keys, name_ends, names, _) = self.team, self.vocabulary.entries
-        sizes = 1, 1, team.stride, name_ends[used] / used
-        for array, each in zip((keys, name_ends, team.board.state[0], names), sizes, strict=True):
+        arrays: list[np.ndarray] = [keys, name_ends, team.board.state[0], names]
+        for array, each in zip(arrays, (1, 1, team.stride, name_ends[used] / used), strict=True):
             map_ahead(array[int(first * each) : int((used + coming) * each)])
 
     def learn(self, piece: Piece) -> Iterator[tuple[int, list[F64_3]]]:
