@@ -91,7 +91,10 @@ class Core:
         schema = self.schema
         with schema.lock:
             roles = {name: column.role for name, column in schema.columns.items()}
-        return Request(options, schema.label, needs_label, schema.header, roles, schema.reads)
+        sampled = SAMPLE_ROWS * (schema.kind is None)
+        return Request(
+            options, schema.label, needs_label, schema.header, roles, schema.reads, sampled
+        )
 
     def install(self, learner: Learner, tally: Metrics | None = None) -> None:
         self._learner, self.metrics = learner, tally or Metrics(self.loss)

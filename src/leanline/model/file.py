@@ -139,10 +139,10 @@ def load(path: Path, for_scoring: bool = False) -> Core:
     """The settings that belong to one run, such as `passes`, start again from their defaults.
     `for_scoring` gives a scoring model without names, and never holds the whole state."""
     try:
-        with pa.OSFile(str(path)) as file:
-            before = os.fstat(file.fileno())
+        with path.open("rb") as held, pa.OSFile(str(path)) as file:
+            before = os.fstat(held.fileno())
             core = read(file, str(path), for_scoring)
-            if os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
+            if os.fstat(held.fileno()).st_mtime_ns != before.st_mtime_ns:
                 raise ModelError(f"{path} changed while it was being read")
     except OSError as error:
         raise ModelError(f"{path}: {os.strerror(error.errno) if error.errno else error}") from None

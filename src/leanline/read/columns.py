@@ -38,6 +38,7 @@ def string_array(texts: Sequence[str]) -> pa.Array:
 
 
 _PADDING = binary_array(np.array([0, PADDING], np.int32), bytes(PADDING))
+_TRUTH = string_array([cell_text(False), cell_text(True)])
 
 
 @functools.lru_cache(maxsize=8)
@@ -86,7 +87,9 @@ def text_cells(array: pa.Array) -> pa.Array:
         array = _list_text(array)
     elif types.is_string(kind):
         pass
-    elif is_numeric(kind) or types.is_boolean(kind) or types.is_date(kind) or "string" in str(kind):
+    elif types.is_boolean(kind):
+        array = _TRUTH.take(array.cast(pa.int8()))
+    elif is_numeric(kind) or types.is_null(kind) or types.is_date(kind) or "string" in str(kind):
         array = array.cast(pa.string()) if not types.is_nested(kind) else _python_text(array)
     else:
         array = _python_text(array)

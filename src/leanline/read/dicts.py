@@ -125,38 +125,50 @@ def shape_of(keys: tuple[Any, ...]) -> Shape:
 
 
 class DictTable(Table):
-    """Rows that each bring their own columns."""
+    """Rows that each bring their own columns. Their faults are known once they have been read,
+    through `grid` or `rows`."""
 
-    def __init__(self, source: Source, parts: Iterable[Sequence[Any]]) -> None:
-        """Each part is let go as soon as it is text."""
-        self.source, self.size = source, 0
+    def __init__(self, source: Source, size: int) -> None:
+        self.source, self.size = source, size
         self.faults: dict[int, str] = {}
-        ids: dict[tuple[Any, ...], int] = collections.defaultdict(itertools.count().__next__)
-        shapes: list[int] = []
-        texts = []
-        for part in parts:
-            rows, text = _rows_text(self._checked(part))
-            shapes += map(ids.__getitem__, map(tuple, rows))
-            texts += [text] * any(rows)
-            self.size += len(part)
-        self._grid = self._split("\0".join(texts), np.array(shapes, np.int32), list(ids))
+        self._grid: Grid | None = None
 
     @abc.abstractmethod
-    def values(self) -> Iterable[Any]:
-        """What the parts held."""
+    def parts(self) -> Iterable[Sequence[Any]]:
+        """The rows, or whatever stands in their place."""
+
+    def _checked_parts(self) -> Iterator[Sequence[Row]]:
+        first = 0
+        for part in self.parts():
+            if set(map(type, part)) != {dict}:
+                part = [self._checked(at, row) for at, row in enumerate(part, first)]
+            first += len(part)
+            yield part
+
+    def _checked(self, at: int, row: Any) -> Row:
+        if isinstance(row, Mapping):
+            return row
+        problem = f"a row must be an object of named fields, not {type(row).__name__}"
+        self.faults[at] = str(row) if isinstance(row, DataError) else problem
+        return {}
 
     def rows(self) -> Iterator[Row]:
         """With an empty one for each fault."""
-        return ({} if at in self.faults else row for at, row in enumerate(self.values()))
+        return itertools.chain.from_iterable(self._checked_parts())
 
-    def _checked(self, part: Sequence[Any]) -> Sequence[Row]:
-        if set(map(type, part)) == {dict}:
-            return part
-        for at, row in enumerate(part, self.size):
-            if not isinstance(row, Mapping):
-                problem = f"a row must be an object of named fields, not {type(row).__name__}"
-                self.faults[at] = str(row) if isinstance(row, DataError) else problem
-        return [row if isinstance(row, Mapping) else {} for row in part]
+    def grid(self, wants: Callable[[str], Want]) -> Grid:
+        self._grid = self._grid or self._read_cells()
+        return self._grid
+
+    def _read_cells(self) -> Grid:
+        """Each part is let go as soon as it is text."""
+        ids: dict[tuple[Any, ...], int] = collections.defaultdict(itertools.count().__next__)
+        shapes: list[int] = []
+        texts = []
+        for rows, text in map(_rows_text, self._checked_parts()):
+            shapes += map(ids.__getitem__, map(tuple, rows))
+            texts += [text] * any(rows)
+        return self._split("\0".join(texts), np.array(shapes, np.int32), list(ids))
 
     def _split(self, joined: str, shapes: I32, keys: list[tuple[Any, ...]]) -> Grid:
         # A lone surrogate is half a character, which JSON can write and UTF-8 cannot.
@@ -169,25 +181,20 @@ class DictTable(Table):
         grid = Grid(Cells(data, offsets, firsts[:-1], 1, shapes, gap=1), list(map(shape_of, keys)))
         return grid if text.isascii() else grid.composed()
 
-    @property
-    def nbytes(self) -> int:
-        return 3 * self._grid.cells.data.nbytes + 2 * self._grid.cells.offsets.nbytes
-
-    def grid(self, wants: Callable[[str], Want]) -> Grid:
-        return self._grid
-
 
 class _Dicts(DictTable):
     def __init__(self, source: Source, rows: Sequence[Any], first_row: int) -> None:
+        super().__init__(source, len(rows))
         self._rows, self._first_row = rows, first_row
-        super().__init__(source, [rows])
+        self._grid = self._read_cells()
+        self._nbytes = 3 * self._grid.cells.data.nbytes + 108 * len(self._grid.cells.offsets)
 
     @property
     def nbytes(self) -> int:
-        return 100 * len(self._grid.cells.offsets) + super().nbytes
+        return self._nbytes
 
-    def values(self) -> Sequence[Any]:
-        return self._rows
+    def parts(self) -> list[Sequence[Any]]:
+        return [self._rows]
 
     def place(self, row: int) -> str:
         return self.source.row_name(self._first_row + row)

@@ -131,9 +131,10 @@ class FileSource(Source):
         self._resume(blocks, start)
         parse: Callable[[Block], Batch] = functools.partial(Lines, dialect=kind)
         if kind == "jsonl":
+            from leanline.read.json_columns import KnownTypes
             from leanline.read.jsonl import JsonTable
 
-            parse = JsonTable
+            parse = functools.partial(JsonTable, types=KnownTypes(), sampled=request.sampled)
         while block := blocks.read():
             yield functools.partial(parse, block)
 

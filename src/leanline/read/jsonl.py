@@ -1,18 +1,20 @@
-"""JSON Lines, parsed by the standard library with numbers left as they were written."""
+"""JSON Lines, parsed by the standard library with numbers left as they were written. That defines
+what a line means, and `json_columns` is a quicker way to the same cells."""
 
 import itertools
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from leanline.errors import DataError
-from leanline.read.batches import Mark
+from leanline.read.batches import Grid, Mark, Want
 from leanline.read.blocks import Block
 from leanline.read.columns import string_array
 from leanline.read.dicts import DictTable, cell_text, flattened
+from leanline.read.json_columns import JsonColumns, KnownTypes, count_plain_lines
 from leanline.read.options import find_name
 
 DEEPEST = 32
@@ -63,40 +65,49 @@ def _parse_together(lines: list[str]) -> list[Any] | None:
     return values[::2] if whole and set(map(type, values[::2])) == {dict} else None
 
 
+def _parse_line(line: str) -> dict[str, Any] | DataError:
+    try:
+        row = parse_json(line)
+    except ValueError as error:
+        return DataError(f"bad JSON: {getattr(error, 'msg', error)}")
+    return row if type(row) is dict else DataError("a row must be an object of named fields")
+
+
 def _parse_lines(lines: list[str]) -> list[Any]:
-    """With the error in place of a line that is not JSON."""
-    if (rows := _parse_together(lines)) is not None:
-        return rows
-    rows = []
-    for line in lines:
-        try:
-            rows.append(parse_json(line))
-        except ValueError as error:
-            rows.append(DataError(f"bad JSON: {getattr(error, 'msg', error)}"))
-    return rows
+    return _parse_together(lines) or list(map(_parse_line, lines))
 
 
 class JsonTable(DictTable):
-    def __init__(self, block: Block) -> None:
-        self._block, lines = block, _stripped_lines(block)
-        self._lines = list(itertools.compress(itertools.count(), lines))
-        if block.first_line == 1 and self._lines and lines[self._lines[0]][0] == "[":
+    def __init__(self, block: Block, types: KnownTypes, sampled: int) -> None:
+        plain = count_plain_lines(block) if block.first_line > max(sampled, 1) else 0
+        self._block, self._columns = block, JsonColumns(block, plain, types) if plain else None
+        self._lines: Sequence[int] = range(plain) or list(
+            itertools.compress(itertools.count(), _stripped_lines(block))
+        )
+        if block.first_line == 1 and block.text.lstrip(" \t\r\n\ufeff")[:1] == "[":
             raise DataError(
                 f"{self.place(0)}: this is a JSON array. Write one object on each "
                 "line (JSON Lines), for example with: jq -c '.[]'"
             )
-        super().__init__(block.source, self._parts(lines))
+        super().__init__(block.source, len(self._lines))
         self.opens_file = block.first_line == 1 and block.source.path is not None
 
-    def _parts(self, lines: list[str]) -> Iterator[list[Any]]:
-        filled = list(filter(None, lines))
+    @property
+    def nbytes(self) -> int:
+        return 4 * self._block.size
+
+    def parts(self) -> Iterator[list[Any]]:
+        filled = list(filter(None, _stripped_lines(self._block)))
         step = PART_BYTES * len(filled) // (self._block.size + 1) + 1
         return (_parse_lines(filled[at : at + step]) for at in range(0, len(filled), step))
 
-    def values(self) -> Iterator[Any]:
-        return itertools.chain.from_iterable(self._parts(_stripped_lines(self._block)))
+    def grid(self, wants: Callable[[str], Want]) -> Grid:
+        table = self._columns and not self._grid and self._columns.table(wants)
+        return table.grid(wants) if table else super().grid(wants)
 
     def column(self, name: str) -> pa.Array | None:
+        if self._columns and not self._grid and (found := self._columns.column(name)) is not None:
+            return found
         rows = list(map(flattened, self.rows()))
         keys = list(dict.fromkeys(key for row in rows for key in row))
         if (at := find_name(name, keys)) is None:

@@ -57,6 +57,8 @@ class Request:
     """The model's feature columns."""
     reads: Callable[[str], bool] = lambda name: True
     """Whether a column will be used at all."""
+    sampled: int = 0
+    """The first rows, from whose text the roles are yet to be inferred."""
 
 
 def tidy_name(name: str) -> str:
