@@ -187,7 +187,7 @@ def test_with_checkpoints_an_existing_model_is_resumed_unless_overwritten(cli, t
         ("train a.csv --checkpoint-every 5s", 2, "needs -o"),
         ("train a.csv -o n --checkpoint-every soon", 2, "not a time"),
         ("train a.csv --lerning-rate 1", 2, "lerning"),
-        ("train", 2, "name the data"),
+        ("train", 2, "DATA requires an argument"),
         ("export m -o w.txt", 2, ".parquet, .csv or .json"),
         ("predict m a.csv -o p.json", 2, "plain .csv, or .parquet"),
         ("train a.csv --predictions p.csv.gz", 2, "plain .csv, or .parquet"),

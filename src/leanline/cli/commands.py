@@ -27,7 +27,9 @@ app = App(
     default_parameter=Parameter(negative_iterable=(), show_default=False),
 )
 
-Data = Annotated[str, Parameter(help="Files, folders, globs, or - for standard input.")]
+Data = Annotated[
+    str, Parameter(required=True, help="Files, folders, globs, or - for standard input.")
+]
 ModelFile = Annotated[Path, Parameter(help="A saved model, or a .parquet export.")]
 Learning = Annotated[Settings | None, Parameter(name="*", group="Settings")]
 Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading")]
@@ -38,9 +40,7 @@ Json = Annotated[Switch, Parameter(help="Print the result as one JSON object.")]
 Output = Parameter(name=["--output", "-o"])
 
 
-def _begin(data: tuple[str, ...], quiet: bool) -> None:
-    if not data:
-        raise UsageError("name the data: files, folders, globs, or - for standard input")
+def _begin(quiet: bool) -> None:
     logging.getLogger("leanline").setLevel(logging.WARNING if quiet else logging.INFO)
 
 
@@ -69,7 +69,7 @@ def train(
     quiet: Quiet = False,
 ) -> None:
     """Learn a model in one pass."""
-    _begin(data, quiet)
+    _begin(quiet)
     from leanline.cli.train import run_training
 
     run_training(data, files or Files(), settings or Settings(), reading or ReadOptions(), json)
@@ -86,7 +86,7 @@ def predict(
     quiet: Quiet = False,
 ) -> None:
     """Write a prediction for each row, as CSV on standard output."""
-    _begin(data, quiet)
+    _begin(quiet)
     from leanline.model import atomic, file, predictions, scoring
     from leanline.read.sources import sources_of
 
@@ -115,7 +115,7 @@ def evaluate(
     quiet: Quiet = False,
 ) -> None:
     """Score labelled rows without learning."""
-    _begin(data, quiet)
+    _begin(quiet)
     from leanline.cli import display
     from leanline.model import atomic, file, insight, scoring
     from leanline.read.sources import sources_of
@@ -148,7 +148,7 @@ def inspect(
     quiet: Quiet = False,
 ) -> None:
     """Show a model's settings, columns, size, and the weights that matter most."""
-    _begin((str(model),), quiet)
+    _begin(quiet)
     from leanline.cli import display
     from leanline.model import file, insight
 
@@ -172,7 +172,7 @@ def export(
     quiet: Quiet = False,
 ) -> None:
     """Write a small scoring model (.parquet), or the weights by name (.csv, .json)."""
-    _begin((str(model),), quiet)
+    _begin(quiet)
     from leanline.model import atomic, file, insight
 
     atomic.check_output(output, [model])
@@ -191,7 +191,7 @@ def compare(
     quiet: Quiet = False,
 ) -> None:
     """Run the methods side by side: accuracy against model size."""
-    _begin(data, quiet)
+    _begin(quiet)
     from leanline.cli import display
     from leanline.compare import compare_methods
     from leanline.model.atomic import check_output
@@ -229,7 +229,7 @@ def serve(
     quiet: Quiet = False,
 ) -> None:
     """Score over HTTP, and follow the model file as it changes."""
-    _begin((str(model),), quiet)
+    _begin(quiet)
     require_extra("serve", "starlette", "uvicorn", "prometheus_client")
     from leanline.serve.server import run_server
 
