@@ -22,7 +22,7 @@ from leanline.interrupts import Interrupts
 from leanline.learn.losses import loss_named
 from leanline.model.core import Core
 from leanline.model.grouping import LabelRuns
-from leanline.model.shuffling import Deck, held_bytes
+from leanline.model.shuffling import ENTRY_BYTES, Deck, name_bytes
 from leanline.read.ahead import read_ahead
 from leanline.read.batches import Batch, Job, Mark, Source
 from leanline.read.options import ReadOptions
@@ -232,7 +232,7 @@ class Feed:
     def _build_deck(self) -> Deck:
         """The schema sees all the rows first, so that none is encoded on a scale that then
         moves."""
-        schema, parts, size = self._core.schema, [], 0
+        schema, parts, size, spelled = self._core.schema, [], 0, 0
         for item in self._opening if schema.kind == "table" and not self.replay else ():
             self._interrupts.check()
             self._in_turn(item, teach=True)
@@ -241,10 +241,11 @@ class Feed:
             parts.append(encoder.encode(_batch(item), schema, labelled=True, detail=Detail.ALL))
             for error in () if self._options.skip_bad_rows else parts[-1].errors():
                 raise error
-            size += _batch(item).nbytes + 2 * held_bytes(parts[-1].rows)  # the deck is a copy
-            self._check_fits(size)
+            size += _batch(item).nbytes + 2 * ENTRY_BYTES * int(parts[-1].rows.indptr[-1])
+            spelled += name_bytes(parts[-1].rows)
+            self._check_fits(size + 2 * spelled)  # twice, since the deck is a copy
         self._opening = []
-        return Deck(parts)
+        return Deck(parts, spelled)
 
     def lessons(self) -> Iterator[Lesson | None]:
         """None while a slow input keeps the learner waiting."""

@@ -16,12 +16,8 @@ HAND_ENTRIES = 1 << 18
 ENTRY_BYTES = 28
 
 
-def _name_bytes(rows: Rows) -> int:
+def name_bytes(rows: Rows) -> int:
     return write_out(rows.names, rows.keys[: rows.indptr[-1]], NO_TEXT, 0)
-
-
-def held_bytes(rows: Rows) -> int:
-    return int(rows.indptr[-1]) * ENTRY_BYTES + _name_bytes(rows)
 
 
 @kernel
@@ -52,17 +48,17 @@ class Hand(Batch):
 
 
 class Deck:
-    def __init__(self, parts: list[Examples]) -> None:
-        """Takes over the rows of `parts`."""
+    def __init__(self, parts: list[Examples], spelled: int) -> None:
+        """Takes over the rows of `parts`, whose names take `spelled` bytes."""
         self.parts = parts
         self.firsts: list[int] = np.cumsum([0, *map(len, parts)]).tolist()
         entries = [part.rows.indptr[-1] for part in parts]
-        if (size := sum(_name_bytes(part.rows) for part in parts)) >= MOST_WRITTEN:
+        if spelled >= MOST_WRITTEN:
             raise DataError(
                 "the input is too large to shuffle: its features' names take over 4 GiB. Shuffle "
                 "the file beforehand, or pass --no-shuffle"
             )
-        names, used = blank_names(size), 0
+        names, used = blank_names(spelled), 0
         self._rows = empty_rows(self.firsts[-1], sum(entries), Detail.ALL, True, names)
         self.hand_rows = max(
             1, self.firsts[-1] * HAND_ENTRIES // max(sum(entries), 4 * self.firsts[-1], 1)
