@@ -37,7 +37,7 @@ def compiling_ahead(settings: Settings) -> Iterator[None]:
 def _compile(method: str, loss: str) -> None:
     rule = method_named(method)
     learning = learning_loop(rule, loss_named(loss)), weight_reader(rule)
-    others = *vars(metrics).values(), *vars(team).values()
+    others = metrics.tally, metrics.merge_neighbours, team.referee
     compiler.compile_now(index.build, index.look_up, index.admit, *learning, *others)
 
 

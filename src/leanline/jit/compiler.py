@@ -7,7 +7,6 @@ They check no bounds and no argument types unless NUMBA_BOUNDSCHECK=1, as in the
 import contextlib
 import functools
 import hashlib
-import inspect
 import logging
 import numbers
 import typing
@@ -91,11 +90,9 @@ def kernel(function: F, variant: str = "") -> F:
     return cast(F, call)
 
 
-def compile_now(*values: object) -> None:
-    """Those of the values that are kernels."""
-    for value in values:
-        if inspect.isfunction(value) and "build" in vars(value):
-            vars(value)["build"]()
+def compile_now(*kernels: Callable[..., Any]) -> None:
+    for each in kernels:
+        vars(each)["build"]()
 
 
 def primitive(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -43,7 +43,7 @@ def _unpack(pairs: U64) -> tuple[F64, F64]:
 
 
 @kernel
-def _tally(
+def tally(
     sums: F64,
     sketch: U64,
     task: int,
@@ -91,7 +91,7 @@ def _tally(
 
 
 @kernel
-def _merge_neighbours(pairs: U64, bin_mass: float) -> int:
+def merge_neighbours(pairs: U64, bin_mass: float) -> int:
     """Merge sorted pairs in place, and return how many are left. A bin takes the score at which
     it is half full, so a score that many rows share stays as it is."""
     count, score, positive, negative = 0, np.uint64(0), 0.0, 0.0
@@ -127,9 +127,7 @@ class Metrics:
         """`outcomes` belong to the rows from `first` on."""
         row, end = first, first + len(outcomes)
         while (
-            row := _tally(
-                self.sums, self._sketch, self._task, outcomes, labels, weights, first, row
-            )
+            row := tally(self.sums, self._sketch, self._task, outcomes, labels, weights, first, row)
         ) < end:
             self._compact()
 
@@ -141,7 +139,7 @@ class Metrics:
             pairs[: int(self.sums[FILLED])] = pairs[::step].copy()
         elif len(pairs) > 2 * BINS:
             pairs.sort()
-            self.sums[FILLED] = _merge_neighbours(pairs, self.sums[WEIGHT] / BINS)
+            self.sums[FILLED] = merge_neighbours(pairs, self.sums[WEIGHT] / BINS)
 
     def _pairs(self) -> tuple[F64, F64]:
         return _unpack(np.sort(self._sketch[: int(self.sums[FILLED])]))

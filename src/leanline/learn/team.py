@@ -54,7 +54,7 @@ def _places() -> I64:
 
 
 @kernel
-def _referee(board: Board, rows: SlotRows, start: int, stop: int, t: int, outcomes: F64_3) -> None:
+def referee(board: Board, rows: SlotRows, start: int, stop: int, t: int, outcomes: F64_3) -> None:
     """Score the candidates row by row, and put the outcome of whichever led before each row in
     the first plane. Later rows count for more, since the end of learning is what matters."""
     for row in range(start, stop):
@@ -159,7 +159,7 @@ class Team:
         else:
             reached = self._learn_apart(rows, start, stop, work, outcomes)
         if self.races:
-            _referee(self.board, rows, start, reached, t, outcomes)
+            referee(self.board, rows, start, reached, t, outcomes)
         return reached
 
     def _learn_apart(
