@@ -5,6 +5,7 @@ whole input at each step of a sweep of its sparsity setting, side by side from o
 """
 
 import contextlib
+import functools
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from leanline.errors import DataError, UsageError
 from leanline.features.encoder import SAMPLE_ROWS
 from leanline.features.examples import Examples
 from leanline.interrupts import Interrupts
+from leanline.jit import F64, F64_3
 from leanline.learn import race
 from leanline.learn.methods import METHODS, method_named
 from leanline.learn.methods.rule import Method
@@ -23,6 +25,7 @@ from leanline.learn.team import Candidate
 from leanline.model.core import Core
 from leanline.model.feed import Feed
 from leanline.model.skipped import Skipped, usable_rows
+from leanline.parallel import run_all
 from leanline.read.batches import Source
 from leanline.read.options import ReadOptions
 from leanline.settings import RULE, Settings, flag
@@ -30,6 +33,9 @@ from leanline.settings import RULE, Settings, flag
 log = logging.getLogger("leanline")
 
 NEAR_BEST = 0.01
+
+WORTH_THREADS = 2000
+"""Rows to tally."""
 
 # Multiples of the setting's natural unit. Where the number of rows is known, a per-row penalty
 # takes the totals, spread over them. Otherwise it must span more.
@@ -77,9 +83,11 @@ def compare_methods(
         for lesson in filter(None, feed.lessons()):
             stop = usable_rows(lesson.examples, options.skip_bad_rows)
             for _, outcomes, labels, weights in core.learn(lesson.examples, stop, fresh=False):
-                for team_tallies, planes in zip(tallies, outcomes, strict=True):
-                    for tally, plane in zip(team_tallies, planes, strict=True):
-                        tally.add(plane, labels, weights)
+                jobs = (
+                    functools.partial(_tally, *team, labels, weights)
+                    for team in zip(tallies, outcomes, strict=True)
+                )
+                run_all(jobs, threads=len(labels) > WORTH_THREADS)
             skipped.note(lesson.examples)
             interrupts.check()
             progress(core.rows)
@@ -89,6 +97,11 @@ def compare_methods(
     if core.learner.evicted:
         log.warning("evicted %s features to stay within --memory", f"{core.learner.evicted:,}")
     return _summary(core, tallies)
+
+
+def _tally(tallies: Sequence[Metrics], planes: F64_3, labels: F64, weights: F64) -> None:
+    for tally, plane in zip(tallies, planes, strict=True):
+        tally.add(plane, labels, weights)
 
 
 def _best_rate(
