@@ -28,6 +28,7 @@ LARGEST_VALUE = 1e100
 """Larger values could overflow the sums of squared gradients."""
 
 SEEN_SIZE = 1 << 14
+"""Rows of a few dozen entries start with less, which stays in the nearest cache."""
 
 SLACK = WIDE
 """The most entries that an encoder asks for at once."""
@@ -265,7 +266,8 @@ class RowWriter:
     ) -> None:
         """`valued` saves a false start where values other than 1 are certain."""
         self.rows = empty_rows(rows, entries, detail, valued or detail == Detail.ALL, names)
-        self._pad = Pad(np.zeros(SEEN_SIZE, np.int32), np.zeros(2, np.int64))
+        cells = min(64 << max(entries // max(rows, 1), 32).bit_length(), SEEN_SIZE)
+        self._pad = Pad(np.zeros(cells, np.int32), np.zeros(2, np.int64))
 
     def fill(self, encode: Callable[..., tuple[int, bool]], *arguments: Any) -> tuple[int, bool]:
         """`encode(rows, pad, first_row, *arguments)` returns the row it reached, and whether that

@@ -233,9 +233,13 @@ class Schema:
                     fold(pattern) in map(fold, p) for r, p in self.patterns.items() if r != role
                 ):
                     raise UsageError(f"{pattern} is given two roles")
-        for name in {name for cross in self.crosses for name in cross} - {WILDCARD}:
-            if fold(name) not in folded or self._is_special(name) or not self.reads(name):
-                raise UsageError(f"--cross names {name!r}, which is not a feature column. {known}")
+        features = [name for name in names if self.reads(name) and not self._is_special(name)]
+        for name in sorted({name for cross in self.crosses for name in cross} - {WILDCARD}):
+            if fold(name) not in map(fold, features):
+                raise UsageError(
+                    f"--cross names {name!r}, which is not a feature column. "
+                    f"Those are: {', '.join(features[:50])}"
+                )
 
     def describe(self, samples: bool = True) -> dict[str, Any]:
         """As JSON. A scale's sample is kept only while it is still filling."""

@@ -17,7 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numba.core import caching, cgutils, config
+from numba.core import caching, cgutils, codegen, config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
@@ -88,6 +88,14 @@ def kernel(function: F, variant: str = "") -> F:
 
     vars(call)["build"] = build
     return cast(F, call)
+
+
+def cpu_has(feature: str) -> bool:
+    """Whether the CPU that kernels are compiled for has this feature, by LLVM's name for it."""
+    chosen = config.CPU_FEATURES
+    return f"+{feature}" in (codegen.get_host_cpu_features() if chosen is None else chosen).split(
+        ","
+    )
 
 
 def compile_now(*kernels: Callable[..., Any]) -> None:
@@ -164,10 +172,6 @@ class Emitter:
         return self.builder.shuffle_vector(
             first, first, ir.VectorType(cgutils.int32_t, count)(None)
         )
-
-    def has(self, feature: str) -> bool:
-        """Whether the CPU has this feature, by LLVM's name for it."""
-        return f"+{feature}" in self.context.codegen().magic_tuple()[2].split(",")
 
     def call(self, name: str, returns: Any, *operands: Any) -> Any:
         """Call an LLVM intrinsic."""

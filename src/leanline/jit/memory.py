@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from leanline.jit.arrays import U8, Word
-from leanline.jit.compiler import Emitter, inline, kernel, primitive
+from leanline.jit.compiler import Emitter, cpu_has, inline, kernel, primitive
 from leanline.jit.vectors import (
     BYTE,
     FLOAT,
@@ -136,14 +136,14 @@ def list_bits(emit: Emitter, out: Any, to: Any, bits: Any, base: Any) -> None:
     elements in all. They go in batches, so that the branch is nearly always the same."""
     builder = emit.builder
     first, base = emit.address(out, to, INT, 64), builder.trunc(base, INT)
-    count, batch = builder.ctpop(bits), 16
-    if emit.has("avx512vbmi2"):  # elsewhere LLVM would pack bytes one at a time
+    count, batch = builder.ctpop(bits), WIDE
+    if cpu_has("avx512vbmi2"):  # elsewhere LLVM would pack bytes one at a time
         mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), 64))
         name, every = "llvm.experimental.vector.compress.v64i8", _LINE(list(range(64)))
         places = emit.call(name, _LINE, every, mask, _LINE(None))
 
     def write(done: int, bits: Any) -> None:
-        if emit.has("avx512vbmi2"):
+        if cpu_has("avx512vbmi2"):
             part = shuffle(builder, places, places, range(done, done + batch))
             part = builder.add(builder.zext(part, _INTS), emit.repeat(base, batch))
             builder.store(part, builder.bitcast(builder.gep(first, [INT(done)]), _TO_INTS), align=4)

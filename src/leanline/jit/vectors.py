@@ -10,15 +10,16 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from leanline.jit.compiler import Emitter, primitive
+from leanline.jit.compiler import Emitter, constant, cpu_has, inline, primitive
 
-WIDTH, WIDE = 8, 16
-"""Lanes for arithmetic, and for parsing. Its steps each wait for the one before, so only more lanes
-keep the CPU busy."""
+WIDTH, WIDE = 8, 16 if cpu_has("avx512f") else 8
+"""Lanes for arithmetic, and for parsing. Its steps each wait for the one before, so more lanes keep
+the CPU busy, if they fit in its registers."""
 
 Lanes: TypeAlias = Any
 Words: TypeAlias = Any
@@ -205,7 +206,7 @@ store = primitive(types.void)(_store)
 def store_chosen(emit: Emitter, array: Any, at: Any, vector: Any, mask: Any) -> None:
     """`store` for the chosen lanes, side by side. Up to a whole vector is overwritten."""
     builder = emit.builder
-    if not emit.has("avx512f"):  # LLVM's stand-in for packing a vector is slow, or fails
+    if not cpu_has("avx512f"):  # LLVM's stand-in for packing a vector is slow, or fails
         for value, chosen in zip(lanes_of(builder, vector), lanes_of(builder, mask), strict=True):
             _store(emit, array, at, vector_of(builder, [value]))
             at = builder.add(at, builder.zext(chosen, WORD))
@@ -263,3 +264,15 @@ def _makers(width: int) -> _Makers:
 
 load, splat, counting = _makers(WIDTH)
 load_wide, splat_wide, counting_wide = _makers(WIDE)
+
+
+@constant
+def _lane_lists() -> Any:
+    clear = ~np.arange(1 << WIDTH)[:, None] >> np.arange(WIDTH) & 1
+    return np.argsort(clear, kind="stable").astype(np.int32).ravel()
+
+
+@inline
+def chosen_lanes(bits: int) -> Words:
+    """The numbers of the lanes whose bits are set, and then the others."""
+    return load(_lane_lists(), WIDTH * bits)

@@ -26,15 +26,7 @@ from leanline.jit.memory import (
     rarely,
     trailing_zeros,
 )
-from leanline.jit.vectors import (
-    WIDTH,
-    counting,
-    lane_bits,
-    load,
-    pick,
-    store,
-    store_chosen,
-)
+from leanline.jit.vectors import WIDTH, chosen_lanes, lane_bits, load, pick, store
 from leanline.vocabulary.admission import admits
 
 BUCKET = 8
@@ -88,9 +80,14 @@ def _home(cells: U64, key: Word) -> int:
 
 @inline
 def _fetch(cells: U64, key: Word) -> None:
-    """The key's bucket, and the one into which that overflows."""
     prefetch(cells, _home(cells, key))
-    prefetch(cells, _home(cells, key) + BUCKET)
+
+
+@inline
+def _fetch_overflow(cells: U64, key: Word) -> None:
+    """The next bucket too, if the key's own has arrived and is full."""
+    home = _home(cells, key)
+    prefetch(cells, home + BUCKET * (cells[home + BUCKET - 1] != 0))
 
 
 @inline
@@ -147,7 +144,7 @@ def look_up(table: Table, keys: U64, start: int, stop: int, slots: I32, unknown:
             found = pick(front, some >> 64 - FRONT_BITS) ^ some << FRONT_BITS
             missed = found >> FRONT_BITS != 0
             store(slots, at, found)
-            store_chosen(unknown, listed, counting(at), missed)
+            store(unknown, listed, chosen_lanes(lane_bits(missed)) + at)
             listed += count_bits(lane_bits(missed))
         while listed > count and unknown[listed - 1] >= stop:
             listed -= 1
@@ -155,6 +152,7 @@ def look_up(table: Table, keys: U64, start: int, stop: int, slots: I32, unknown:
             _fetch(cells, keys[unknown[i]])
         for i in range(count, listed):
             _fetch(cells, keys[unknown[min(i + LOOKAHEAD, listed - 1)]])
+            _fetch_overflow(cells, keys[unknown[min(i + LOOKAHEAD // 2, listed - 1)]])
             at = unknown[i]
             slots[at], unknown[count] = _probe(cells, keys[at])[0], at
             count += slots[at] == 0
