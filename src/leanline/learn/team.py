@@ -3,8 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from leanline.learn import averaging
 from leanline.learn.loop import (
     COST,
     FIRST_SLOT,
-    INTERCEPT,
     MARGINS,
     Board,
     SlotRows,
@@ -25,6 +24,8 @@ from leanline.learn.losses.rule import Loss
 from leanline.learn.methods.rule import SCHEDULES, Method, Setting
 from leanline.learn.weights import weight_reader
 from leanline.parallel import run_all, worker_count
+
+T = TypeVar("T")
 
 Candidate: TypeAlias = Mapping[str, Any]
 """The settings of the learning rule, by their public names."""
@@ -154,7 +155,7 @@ class Team:
         if len(self.candidates) == 1:
             return self.loop(self.board, rows, start, stop, -1, work, outcomes)
         t, entries = self.rows, rows.indptr.item(stop) - rows.indptr.item(start)
-        if entries * self.board.outputs * len(self.candidates) < WORTH_THREADS:
+        if not self._is_worth_threads(entries):
             reached = self.loop(self.board, rows, start, stop, -1, work, outcomes)
         else:
             reached = self._learn_apart(rows, start, stop, work, outcomes)
@@ -162,11 +163,20 @@ class Team:
             referee(self.board, rows, start, reached, t, outcomes)
         return reached
 
+    def _is_worth_threads(self, features: int) -> bool:
+        return features * self.board.outputs * len(self.candidates) >= WORTH_THREADS
+
+    def _share_out(self, job: Callable[[slice], T], threads: bool = True) -> list[T]:
+        """Run a job for each core's share of the candidates."""
+        shares = min(worker_count(), len(self)) if threads else 1
+        cuts = itertools.pairwise(len(self) * i // shares for i in range(shares + 1))
+        return run_all(functools.partial(job, slice(*cut)) for cut in cuts)
+
     def _learn_apart(
         self, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_3
     ) -> int:
         """The candidates share nothing that changes but the count of rows and the labels' range."""
-        whole, threads = self.board, min(worker_count(), len(self))
+        whole = self.board
 
         def learn(own: slice) -> tuple[int, Board]:
             part = {name: getattr(whole, name)[own] for name in ("state", *_BY_CANDIDATE)}
@@ -176,9 +186,7 @@ class Team:
             scratch = self.workspace(len(work.places))
             return self.loop(board, rows, start, stop, -1, scratch, outcomes[own]), board
 
-        cuts = itertools.pairwise(len(self) * i // threads for i in range(threads + 1))
-        results = run_all(functools.partial(learn, slice(*cut)) for cut in cuts)
-        reached, furthest = max(results, key=lambda result: result[0])
+        reached, furthest = max(self._share_out(learn), key=lambda result: result[0])
         whole.rows[:], whole.label_range[:] = furthest.rows, furthest.label_range
         return reached
 
@@ -199,22 +207,15 @@ class Team:
                 state[first : first + len(piece)] = state.take(piece, axis=0)
             state[len(kept) :] = 0
 
-    def _read(self, k: int, start: int, stop: int, penalised: bool, pull: float) -> F64_2:
-        outputs = self.board.outputs
-        size = (stop - start) * outputs
-        out = np.empty(size + WIDTH - size % WIDTH)
-        self._reader(self.board, k, start * outputs, size, penalised, pull, _places(), out)
-        return out[:size].reshape(-1, outputs)
-
     def weights(
         self, slots: int, candidate: int | None = None, first: int = 0, pull: float = 1.0
     ) -> F64_2:
         """The caught-up weights of slots `first:slots`, by slot and output. Changes nothing."""
         k = self.leader if candidate is None else candidate
-        weights = self._read(k, first, slots, True, pull)
-        if first <= INTERCEPT:
-            weights[INTERCEPT - first] = self._read(k, INTERCEPT, INTERCEPT + 1, False, pull)
-        return weights
+        size = (slots - first) * self.board.outputs
+        out = np.empty(size + WIDTH)
+        self._reader(self.board, k, 1, first, slots, pull, _places(), out)
+        return out[:size].reshape(-1, self.board.outputs)
 
     @property
     def averages(self) -> bool:
@@ -229,15 +230,11 @@ class Team:
         return self.weights(slots, pull=self._pull)
 
     def note_averages(self, slots: int) -> None:
-        outputs, pull = self.board.outputs, self._pull
+        def note(own: slice) -> None:
+            count = own.stop - own.start
+            self._reader(self.board, own.start, count, 0, slots, self._pull, _places(), np.empty(0))
 
-        def note(k: int) -> None:
-            self._field(-1, FIRST_SLOT, k)[:] = self.weights(FIRST_SLOT, k, pull=pull)
-            first, count = FIRST_SLOT * outputs, (slots - FIRST_SLOT) * outputs
-            self._reader(self.board, k, first, count, True, pull, _places(), np.empty(0))
-
-        jobs = (functools.partial(note, k) for k in range(len(self)))
-        run_all(jobs, threads=slots * outputs > WORTH_THREADS // 4)
+        self._share_out(note, self._is_worth_threads(slots))
 
     def nonzeros(self, slots: int, candidate: int | None = None) -> int:
         """Without the intercept."""
@@ -249,9 +246,6 @@ class Team:
 
     def root_n(self, slots: int, candidate: int | None = None) -> F64_2:
         """How much gradient each weight has met. A scoring model keeps no such record."""
-        return self._field(1, slots, candidate)
-
-    def _field(self, at: int, slots: int, candidate: int | None) -> F64_2:
         state = self.state(slots)[self.leader if candidate is None else candidate]
         fields = len(self.method.fields)
-        return np.asarray(state[:, at % fields :: fields])
+        return np.asarray(state[:, 1 % fields :: fields])
