@@ -224,7 +224,12 @@ def _fits(argument: Any, kind: Any) -> bool:
     if isinstance(kind, types.BaseTuple):
         return len(argument) == len(kind) and all(map(_fits, argument, kind))
     if isinstance(kind, types.Array):
-        return bool(numba.typeof(argument) == types.Array.copy(kind))
+        return (
+            isinstance(argument, np.ndarray)
+            and (argument.dtype, argument.ndim) == (kind.dtype.name, kind.ndim)
+            and argument.flags.c_contiguous
+            and argument.flags.writeable
+        )
     return isinstance(
         argument, numbers.Real if kind == types.float64 else (numbers.Integral, np.bool_)
     )
