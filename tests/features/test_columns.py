@@ -234,3 +234,9 @@ def test_a_key_that_first_appears_late_is_learned():
         {"label": 1, "late": {"kind": "y"}}
     ] * 9
     assert weights(leanline.train(write("a.jsonl", rows), **FIXED))["late.kind=y"] > 0
+
+
+def test_a_cross_of_an_unknown_column_lists_those_that_can_be_crossed():
+    path = write("a.csv", "label,site,ad,id\n1,a,b,1\n0,c,d,2\n")
+    with pytest.raises(leanline.UsageError, match=r"'sight'.*Those are: site, ad$"):
+        leanline.train(path, cross="sight,ad", ignore="id")
