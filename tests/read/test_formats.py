@@ -71,6 +71,11 @@ INPUTS = {
         ad=[r["ad"] if r["label"] else str(r["ad"]) for r in ROWS]
     ),
     "polars": lambda: pl.DataFrame(ROWS),
+    "polars categories": lambda: pl.DataFrame(ROWS).with_columns(
+        pl.col("site").cast(
+            pl.Enum([*map(str, range(700)), *{row["site"] for row in ROWS} - {None}])
+        )
+    ),
     "duckdb": lambda: duckdb.from_arrow(TABLE),
     "arrow views": lambda: retyped(site=pa.string_view(), note=pa.large_string()),
     "arrow dictionary": lambda: retyped(site=pa.dictionary(pa.int8(), pa.string()), ad=pa.uint16()),
@@ -94,6 +99,26 @@ def test_every_input_gives_the_same_model_and_predictions(name, reference):
     assert weights(leanline.train(data, **FIXED)) == weights(reference)
     data = INPUTS[name]() if name in ("arrow stream", "generator") else data
     assert reference.predict(data).tolist() == [reference.predict_one(row) for row in ROWS]
+
+
+def test_categories_of_views_with_long_names_and_nulls():
+    names = pa.array(["unused", "a", None, "a name that a view can't hold", "b"], pa.string_view())
+    site = pa.DictionaryArray.from_arrays(pa.array([2, None, 1, 0]), names.slice(1))
+    found = text_cells(site.slice(0, 3)).to_pylist()
+    assert found == [b"a name that a view can't hold", None, None]
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_the_keys_of_a_map_are_columns(saved):
+    rows = [{**row, "by": {f"k{i % 3}": i / 7} if i % 5 else None} for i, row in enumerate(ROWS)]
+    maps = pa.array([row["by"] for row in rows], pa.map_(pa.string(), pa.float64()))
+    data = TABLE.append_column("by", maps)
+    if saved:
+        pq.write_table(data, data := "a.parquet")
+    model = leanline.train(data, **FIXED)
+    assert any(name.startswith("by.k2") for name in weights(model))
+    assert weights(model) == weights(leanline.train(rows, **FIXED))
+    assert model.predict(data).tolist() == [model.predict_one(row) for row in rows]
 
 
 def test_lists_structs_and_times_in_arrow():

@@ -77,7 +77,7 @@ def text_cells(array: pa.Array) -> pa.Array:
     kind, types = array.type, pa.types
     if types.is_dictionary(kind):
         if len(array.dictionary) > len(array):
-            return text_cells(array.dictionary_decode())
+            return text_cells(_looked_up(array))
         array = text_cells(array.dictionary).take(array.indices)
     elif types.is_timestamp(kind):
         array = array.view(pa.timestamp(kind.unit)).cast(pa.string())  # the instant, in UTC
@@ -97,6 +97,20 @@ def text_cells(array: pa.Array) -> pa.Array:
     if array.null_count and _has_hidden_text(array):
         array = array.fill_null(string_array([""]).view(pa.binary())[0])
     return array
+
+
+def _looked_up(array: pa.DictionaryArray) -> pa.Array:
+    """Arrow can't take from an array of views, such as polars' categories, but it can from their
+    16-byte records."""
+    values = array.dictionary
+    if values.type not in (pa.string_view(), pa.binary_view()):
+        return array.dictionary_decode()
+    nulls, records, *texts = values.buffers()
+    plain = pa.Array.from_buffers(
+        pa.binary(16), len(values), [nulls, records], offset=values.offset
+    )
+    taken = plain.take(array.indices)
+    return pa.Array.from_buffers(values.type, len(taken), [*taken.buffers(), *texts])
 
 
 def _has_hidden_text(array: pa.Array) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from leanline.read.batches import BINARY, PLAIN, Grid, Job, Mark, Shape, Source, Table, Want
 from leanline.read.columns import column_cells, float_cells, is_numeric, string_array, text_cells
-from leanline.read.dicts import cell_text
+from leanline.read.dicts import DictTable, cell_text
 from leanline.read.options import Request, find_name
 from leanline.read.streams import reading
 
@@ -23,12 +23,12 @@ class ArrowTable(Table):
     def __init__(self, source: Source, batch: pa.RecordBatch, first_row: int) -> None:
         self.source, self.size, self._first_row = source, batch.num_rows, first_row
         self._batch = batch
-        self._columns = list(_flat_columns(batch.schema.names, batch.columns))
-        self.names = tuple(name for name, _ in self._columns)
+        self.columns = list(_flat_columns(batch.schema.names, batch.columns))
+        self.names = tuple(name for name, _ in self.columns)
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for _, column in self._columns)
+        return sum(column.nbytes for _, column in self.columns)
 
     def place(self, row: int) -> str:
         return self.source.row_name(self._first_row + row)
@@ -37,9 +37,9 @@ class ArrowTable(Table):
         return Mark(self._first_row + (self.size if rows is None else rows))
 
     def column(self, name: str) -> pa.Array | None:
-        if (at := find_name(name, [name for name, _ in self._columns])) is None:
+        if (at := find_name(name, [name for name, _ in self.columns])) is None:
             return None
-        column = self._columns[at][1]
+        column = self.columns[at][1]
         return column if is_numeric(column.type) else text_cells(column).view(pa.string())
 
     def head(self, rows: int) -> Table:
@@ -48,7 +48,7 @@ class ArrowTable(Table):
     def grid(self, wants: Callable[[str], Want]) -> Grid:
         texts, floats = [], []
         with reading(self.source.name):
-            for name, column in self._columns:
+            for name, column in self.columns:
                 want = wants(name)
                 if want is Want.NUMBERS and is_numeric(column.type):
                     floats.append((name, BINARY, float_cells(column)))
@@ -58,6 +58,42 @@ class ArrowTable(Table):
                 zip(*texts, *floats, strict=True) if texts or floats else [()] * 3
             )
             return Grid(column_cells(list(pieces), self.size), [Shape(names, forms)]).composed()
+
+
+class _MapTable(DictTable):
+    """A table with a map in it, whose keys are columns that each row brings for itself."""
+
+    def __init__(self, table: ArrowTable) -> None:
+        super().__init__(table.source, table.size)
+        self._table = table
+
+    @property
+    def nbytes(self) -> int:
+        return 3 * self._table.nbytes
+
+    def parts(self) -> Iterator[list[Any]]:
+        columns = {name: _as_objects(column) for name, column in self._table.columns}
+        yield [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def place(self, row: int) -> str:
+        return self._table.place(row)
+
+    def mark(self, rows: int | None = None) -> Mark:
+        return self._table.mark(rows)
+
+    def column(self, name: str) -> pa.Array | None:
+        return self._table.column(name)
+
+
+def _as_objects(column: pa.Array) -> Iterable[Any]:
+    if pa.types.is_map(column.type):
+        return [dict(pairs or ()) for pairs in column.to_pylist()]
+    return map(cell_text, text_cells(column).to_pylist())
+
+
+def _table(source: Source, batch: pa.RecordBatch, first_row: int) -> Table:
+    table = ArrowTable(source, batch, first_row)
+    return _MapTable(table) if any(pa.types.is_map(c.type) for _, c in table.columns) else table
 
 
 def _flat_columns(
@@ -79,11 +115,15 @@ def _arrow_jobs(
         step = max(1, batch.num_rows * BATCH_BYTES // max(batch.nbytes, 4 * batch.num_rows, 1))
         for at in range(0, batch.num_rows, step):
             empty = False
-            yield functools.partial(ArrowTable, source, batch.slice(at, step), row + at)
+            yield functools.partial(_table, source, batch.slice(at, step), row + at)
         row += batch.num_rows
     if empty:
         columns = [pa.nulls(0, field.type) for field in schema]
         yield functools.partial(ArrowTable, source, pa.record_batch(columns, schema), row)
+
+
+def _holds_columns(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_struct(kind) or pa.types.is_map(kind))
 
 
 def parquet_jobs(source: Source, file: Any, request: Request, start: int) -> Iterator[Job]:
@@ -95,7 +135,7 @@ def parquet_jobs(source: Source, file: Any, request: Request, start: int) -> Ite
             file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
         )
         fields = [
-            f for f in parquet.schema_arrow if pa.types.is_struct(f.type) or request.reads(f.name)
+            f for f in parquet.schema_arrow if _holds_columns(f.type) or request.reads(f.name)
         ]
         source.all_names = parquet.schema_arrow.names
         groups = [parquet.metadata.row_group(i) for i in range(parquet.num_row_groups)]
