@@ -1,6 +1,8 @@
 import copy
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -113,3 +115,10 @@ def test_a_model_of_format_1_opens_whole():
     assert model.predict(expected["rows"]).tolist() == pytest.approx(expected["after"], rel=1e-9)
     sparse = leanline.load(DATA / "format-1.parquet")
     assert sparse.predict_one({"user^u1": 1, "ad^a3": 1}) == pytest.approx(expected["export"])
+
+
+def test_a_model_can_be_saved_as_the_program_ends():
+    program = "import atexit, leanline; atexit.register(leanline.train('a.vw').save, 'm')"
+    write("a.vw", vw_text(50))
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert leanline.load("m").rows == 50

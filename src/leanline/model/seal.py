@@ -42,9 +42,16 @@ class Sealer(io.RawIOBase):
     def send(self) -> None:
         for part in self._waiting:
             self._crc = zlib.crc32(part, self._crc)
-        self._writes.append(self._pool.submit(self._put, self._waiting))
-        self._waiting = []
-        if len(self._writes) > 4:
+        parts, self._waiting = self._waiting, []
+        try:
+            self._writes.append(self._pool.submit(self._put, parts))
+        except RuntimeError:  # the program is ending, which is a likely time to save
+            self._wait(0)
+            self._put(parts)
+        self._wait(4)
+
+    def _wait(self, pending: int) -> None:
+        while len(self._writes) > pending:
             self._writes.popleft().result()
 
     def _put(self, parts: list[bytes]) -> None:
@@ -52,8 +59,7 @@ class Sealer(io.RawIOBase):
         self._progress(sum(map(len, parts)))
 
     def seal(self) -> None:
-        for write in self._writes:
-            write.result()
+        self._wait(0)
         end = b"".join(self._waiting)
         *_, match = _SEAL.finditer(end, max(0, len(end) - _FOOTER_END))
         self._file.write(
