@@ -1,12 +1,15 @@
 """Run jobs ahead of their consumer, on other threads, and deliver the results in order."""
 
 import collections
+import concurrent.futures
+import contextlib
+import functools
 import itertools
 import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -49,10 +52,7 @@ def in_parallel(
                     results.put(None)
                     return
                 results.put(result := Future[T]())
-            try:
-                result.set_result(job())
-            except BaseException as error:
-                result.set_exception(error)
+            _settle(job, result)
             del job, result
 
     # Daemons, because one may wait on a silent pipe for ever.
@@ -76,8 +76,39 @@ def in_parallel(
             thread.join()
 
 
+@functools.cache
+def _helpers() -> ThreadPoolExecutor:
+    """They last, since a short job may be over before the system gives a new thread a core."""
+    return ThreadPoolExecutor(worker_count(), "leanline")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
+
+
 def run_all(jobs: Iterable[Callable[[], T]], threads: bool = True) -> list[T]:
-    return [result for result in in_parallel(iter(jobs), threads) if result is not None]
+    """The jobs' results. This thread takes jobs too, so it never waits for a busy helper."""
+    tasks = [(job, Future[T]()) for job in jobs]
+    waiting = collections.deque(tasks)
+
+    def work() -> None:
+        with contextlib.suppress(IndexError):  # none is left
+            while True:
+                _settle(*waiting.popleft())
+
+    with contextlib.suppress(RuntimeError):  # there are no helpers once the program is ending
+        for _ in range(min(worker_count(), len(tasks)) - 1 if threads else 0):
+            _helpers().submit(work)
+    work()
+    concurrent.futures.wait([result for _, result in tasks])
+    return [result.result() for _, result in tasks]
+
+
+def _settle(job: Callable[[], T], result: Future[T]) -> None:
+    try:
+        result.set_result(job())
+    except BaseException as error:
+        result.set_exception(error)
 
 
 def _ending_in_errors(jobs: Iterator[Callable[[], T]]) -> Iterator[Callable[[], T]]:

@@ -249,3 +249,21 @@ class Team:
         state = self.state(slots)[self.leader if candidate is None else candidate]
         fields = len(self.method.fields)
         return np.asarray(state[:, 1 % fields :: fields])
+
+
+def learn_together(
+    teams: Sequence[Team],
+    rows: SlotRows,
+    start: int,
+    stop: int,
+    work: Workspace,
+    outcomes: Sequence[F64_3],
+) -> int:
+    """`Team.learn` for teams that don't race, with whole teams shared out among the cores."""
+
+    def learn(team: Team, planes: F64_3) -> int:
+        return team.loop(
+            team.board, rows, start, stop, -1, team.workspace(len(work.places)), planes
+        )
+
+    return min(run_all(functools.partial(learn, *job) for job in zip(teams, outcomes, strict=True)))

@@ -13,7 +13,7 @@ from leanline.jit.memory import map_ahead
 from leanline.learn import averaging, evidence, race
 from leanline.learn.loop import FIRST_SLOT, Workspace
 from leanline.learn.methods import frozen
-from leanline.learn.team import Team
+from leanline.learn.team import Team, learn_together
 from leanline.model.pieces import Piece
 from leanline.model.shortcut import ColumnSlots, Known
 from leanline.read.batches import Batch
@@ -158,11 +158,14 @@ class Learner:
         stop, self._full = vocabulary.intern(rows, slot_rows.labels, start, stop, found, policy)
         if known:
             known.settle(found.slots, *rows.indptr[[start, stop]])
-        reached, slots = stop, vocabulary.entries.used.item()
-        for at, team in enumerate(self.teams):
+        slots = vocabulary.entries.used.item()
+        for team in self.teams:
             if slots > team.room:
                 team.reserve(used, slots, policy.budget // policy.slot_cost)
-            reached = min(reached, team.learn(slot_rows, start, stop, work, outcomes[at]))
+        if len(self.teams) == 1:
+            reached = first.learn(slot_rows, start, stop, work, outcomes[0])
+        else:
+            reached = learn_together(self.teams, slot_rows, start, stop, work, outcomes)
         if first.races and len(first.candidates) > 1 and first.board.reached.min() < reached:
             self.narrow(np.flatnonzero(first.board.reached == reached).tolist())
         self.is_untidy = self._full or first.board.rows.item() == self.milestone
