@@ -4,6 +4,7 @@ import datetime
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -240,3 +241,26 @@ def test_a_cross_of_an_unknown_column_lists_those_that_can_be_crossed():
     path = write("a.csv", "label,site,ad,id\n1,a,b,1\n0,c,d,2\n")
     with pytest.raises(leanline.UsageError, match=r"'sight'.*Those are: site, ad$"):
         leanline.train(path, cross="sight,ad", ignore="id")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [0.5, None, math.nan, -0.0] * 10,
+        [math.nan, None] * 10,
+        [123456, 654321],
+        [1.5, 123456],
+        [10**15 + i for i in range(30)],
+        [1e15 + i for i in range(30)],
+        [1704450600.0 + 1000 * i for i in range(30)],
+        [math.inf, 1.0] * 15,
+    ],
+)
+def test_a_column_of_numbers_gets_the_role_of_its_text(cells):
+    rows = table(cells, "time")
+    as_text, typed = (leanline.train(data, **FIXED) for data in (rows, pa.Table.from_pylist(rows)))
+    assert typed.columns == as_text.columns
+    later = [{"time": "a word"}]
+    if cells[0] == 123456:  # so few might be ids in hex, so a word is no error
+        assert typed.predict(later) == as_text.predict(later)
+    assert weights(typed) == weights(as_text)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import struct
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,8 +23,7 @@ from leanline.features.table import (
     encode_table,
 )
 from leanline.jit import F64, I32, U8, U64, kernel
-from leanline.read.batches import BINARY, DATA, Cells, Grid, Table
-from leanline.read.dicts import cell_text
+from leanline.read.batches import DATA, Cells, Grid, Table
 
 FEW_ROWS = 20
 """In fewer rows of JSON, a key may be absent throughout by chance."""
@@ -44,10 +42,6 @@ def _read_numbers(cells: Cells, chosen: I32, form: int, spare: U8, numbers: F64)
         numbers[row] = (
             number_in(cells, chosen[row], form, spare) if chosen[row] != ABSENT else math.nan
         )
-
-
-def shown(grid: Grid, cell: int, form: int) -> str:
-    return cell_text(struct.unpack("<d", grid.raw(cell))[0]) if form == BINARY else grid.text(cell)
 
 
 def bad_cell(column: Column, text: str) -> str:
@@ -73,7 +67,7 @@ class _Field:
         )
 
     def text(self, row: int) -> str:
-        return shown(self._grid, self._cells[row], self._form)
+        return self._grid.text(self._cells[row], self._form)
 
     def numbers(self) -> F64:
         numbers = np.empty(len(self._cells))
@@ -195,4 +189,4 @@ class BoundTable:
         position = binding.steps[index, POSITION]
         cell = cells.firsts[row] + position * cells.stride
         form = self.grid.shapes[shape].forms[position]
-        return bad_cell(binding.columns[index], shown(self.grid, cell, form))
+        return bad_cell(binding.columns[index], self.grid.text(cell, form))

@@ -23,7 +23,7 @@ from leanline.features.timestamps import DAY_FIRST, MONTH_FIRST, NEITHER, NO_TIM
 from leanline.features.words import IDEOGRAPH, LETTER, read_character
 from leanline.jit import F64, I32, U8, U64, kernel, outline
 from leanline.jit.memory import bits_from_float
-from leanline.read.batches import LIST_MARK, SPACE, Cells, Grid
+from leanline.read.batches import BINARY, LIST_MARK, SPACE, Cells, Grid
 
 EMPTY, NO_NUMBER, NUMBER, CODE, LIST = (1 << bit for bit in range(5))
 DATED = 1 << 5
@@ -72,6 +72,10 @@ def _profile(
     Without `spare`, only whether it is empty."""
     data = cells.data
     for i in range(len(chosen)):
+        if form == BINARY:
+            sizes[i] = number_in(cells, chosen[i], form, spare) + 0.0  # without the sign of -0
+            kinds[i], ids[i] = EMPTY if math.isnan(sizes[i]) else NUMBER, bits_from_float(sizes[i])
+            continue
         start, end = span(cells, chosen[i])
         if not len(spare):
             kinds[i] = EMPTY * is_missing(data, start, end)
@@ -118,9 +122,9 @@ class Profile:
 
     def texts(self, which: np.ndarray, most: int = 100) -> list[str]:
         found, places = [], self._present[which][:most]
-        for grid, chosen, _ in self._sample:
+        for grid, chosen, form in self._sample:
             found += [
-                grid.text(chosen[at]) for at in places[(places >= 0) & (places < len(chosen))]
+                grid.text(chosen[at], form) for at in places[(places >= 0) & (places < len(chosen))]
             ]
             places = places - len(chosen)
         return found

@@ -170,7 +170,7 @@ class Schema:
             return Want.NOTHING if not labelled else Want.TEXT if classes else Want.NUMBERS
         if column := self._column(name):
             return Want.NUMBERS if column.role == "number" else Want.TEXT
-        return Want.TEXT if growing and self.reads(name) else Want.NOTHING
+        return Want.SAMPLE if growing and self.reads(name) else Want.NOTHING
 
     def newcomers(self, samples: Iterable[tuple[Grid, I32]]) -> list[Column]:
         """The unknown columns that have values in these rows of these grids, with their roles."""

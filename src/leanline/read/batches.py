@@ -2,6 +2,7 @@
 
 import abc
 import enum
+import struct
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ class Want(enum.Enum):
     NOTHING = enum.auto()
     TEXT = enum.auto()
     NUMBERS = enum.auto()
+    SAMPLE = enum.auto()
+    """To infer a role from: text, or else numbers of which text would say no more."""
 
 
 class Mark(NamedTuple):
@@ -73,7 +76,9 @@ class Grid:
     def raw(self, cell: int) -> bytes:
         return self.cells.data[self.cells.offsets[cell] : self.cells.offsets[cell + 1]].tobytes()
 
-    def text(self, cell: int) -> str:
+    def text(self, cell: int, form: int = PLAIN) -> str:
+        if form == BINARY:
+            return repr(struct.unpack("<d", self.raw(cell))[0]).removesuffix(".0")
         return self.raw(cell).decode().strip("\0").strip() if cell >= 0 else ""
 
     def composed(self) -> "Grid":

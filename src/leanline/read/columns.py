@@ -64,12 +64,21 @@ def _validity(array: pa.Array) -> Any:
     return bits[array.offset : array.offset + len(array)]
 
 
-def float_cells(array: pa.Array) -> pa.Array:
-    """A numeric column as cells of 8 bytes, with NaN for null."""
+def _floats(array: pa.Array) -> F64:
     floats: F64 = to_numpy(array, array.type.to_pandas_dtype()).astype(np.float64)
     if array.null_count:
         floats[_validity(array) == 0] = np.nan
-    return binary_array(np.arange(0, 8 * len(array) + 1, 8, dtype=np.int32), floats)
+    return floats
+
+
+def has_plain_numbers(array: pa.Array) -> bool:
+    """Whether it is numeric, with nothing infinite or so long that it might be a code."""
+    return is_numeric(array.type) and not (np.abs(_floats(array)) >= 1e15).any()
+
+
+def float_cells(array: pa.Array) -> pa.Array:
+    """A numeric column as cells of 8 bytes, with NaN for null."""
+    return binary_array(np.arange(0, 8 * len(array) + 1, 8, dtype=np.int32), _floats(array))
 
 
 def text_cells(array: pa.Array) -> pa.Array:

@@ -9,7 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 from leanline.read.batches import BINARY, PLAIN, Grid, Job, Mark, Shape, Source, Table, Want
-from leanline.read.columns import column_cells, float_cells, is_numeric, string_array, text_cells
+from leanline.read.columns import (
+    column_cells,
+    float_cells,
+    has_plain_numbers,
+    is_numeric,
+    string_array,
+    text_cells,
+)
 from leanline.read.dicts import DictTable, cell_text
 from leanline.read.options import Request, find_name
 from leanline.read.streams import reading
@@ -50,7 +57,9 @@ class ArrowTable(Table):
         with reading(self.source.name):
             for name, column in self.columns:
                 want = wants(name)
-                if want is Want.NUMBERS and is_numeric(column.type):
+                if (want is Want.NUMBERS and is_numeric(column.type)) or (
+                    want is Want.SAMPLE and has_plain_numbers(column)
+                ):
                     floats.append((name, BINARY, float_cells(column)))
                 elif want is not Want.NOTHING:
                     texts.append((name, PLAIN, text_cells(column)))

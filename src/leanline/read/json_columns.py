@@ -111,7 +111,7 @@ class _Types:
         return (
             self._distinct
             and 2 * len(self.names) * block.line_ends <= block.size
-            and all(wants(name) is not Want.TEXT for name in self._fractions)
+            and all(wants(name) in (Want.NUMBERS, Want.NOTHING) for name in self._fractions)
             and all(wants(name) is Want.NOTHING for name in self._vectors)
         )
 
