@@ -8,8 +8,15 @@ popular.
 import numpy as np
 
 from leanline.jit import I32, I64, U8, U64, Word, constant, inline, kernel
-from leanline.jit.memory import load_two_words, load_word, multiply_wide, rarely, unsigned
-from leanline.jit.vectors import Words, minimum, splat_wide, where
+from leanline.jit.memory import (
+    first_bytes,
+    load_two_words,
+    load_word,
+    multiply_wide,
+    rarely,
+    unsigned,
+)
+from leanline.jit.vectors import Words, splat_wide, where
 from leanline.read.batches import padded
 
 # Digits of π, e and the golden ratio.
@@ -56,8 +63,7 @@ def hash_many(data: U8, starts: Words, ends: Words, first: Words, second: Words)
         states = where(long, fold(first ^ _A, second ^ states), states)
         starts = where(long, starts + 16, starts)
         first, second = load_two_words(data, starts)
-    bits = ends - starts << 3
-    first, second = first & ~(-1 << bits), second & ~(-1 << bits - minimum(bits, 64))
+    first, second = first_bytes(first, ends - starts), first_bytes(second, ends - starts - 8)
     return _finish(first, second, sizes, states)
 
 

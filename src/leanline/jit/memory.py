@@ -130,6 +130,17 @@ def equal_bytes(emit: Emitter, words: Any, byte: Any) -> Any:
     return builder.bitcast(builder.sext(equal, text), words.type)
 
 
+@primitive(_WORDS)
+def first_bytes(emit: Emitter, words: Any, counts: Any) -> Any:
+    """The words with zeros after their first bytes. The counts lie between -128 and 127."""
+    builder, size = emit.builder, 8 * words.type.count
+    text = ir.VectorType(BYTE, size)
+    counts = builder.bitcast(counts, text)
+    spread = shuffle(builder, counts, counts, [at & ~7 for at in range(size)])
+    kept = builder.icmp_signed(">", spread, text([at & 7 for at in range(size)]))
+    return builder.and_(words, builder.bitcast(builder.sext(kept, text), words.type))
+
+
 @primitive(types.void)
 def list_bits(emit: Emitter, out: Any, to: Any, bits: Any, base: Any) -> None:
     """Write `base` plus the place of each set bit to the 32-bit `out[to:]`, and junk up to 64
