@@ -135,3 +135,9 @@ def test_a_cpu_without_wide_vectors_gives_the_same_bits():
     plain = os.environ | {"NUMBA_CPU_NAME": "generic"}
     subprocess.run([*COMMAND, "train", data, "-o", "m", *FLAGS], env=plain, check=True)
     assert weights(leanline.load("m")) == weights(leanline.train(data, **FIXED))
+
+
+def test_a_row_that_just_fills_its_arrays_leaves_room_for_a_vector():
+    for count in range(1, 80):
+        model = leanline.train([{"label": 1, "tags": list(range(count))}], **FIXED)
+        assert model.features == count

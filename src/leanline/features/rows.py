@@ -31,7 +31,7 @@ SEEN_SIZE = 1 << 14
 """Rows of a few dozen entries start with less, which stays in the nearest cache."""
 
 SLACK = WIDE
-"""The most entries that an encoder asks for at once."""
+"""The most entries that an encoder asks for at once, or that a lookup reads past the last."""
 
 NO_TEXT: U8 = np.zeros(0, np.uint8)
 
@@ -105,7 +105,7 @@ def begin_row(out: Rows, pad: Pad, row: int) -> Draft:
         for i in range(len(pad.seen)):
             pad.seen[i] = 0
     first, name_end = out.indptr[row], pad.counts[NAME_BYTES] if row else 0
-    limit = min(len(out.keys), first + len(pad.seen) // 2)
+    limit = min(len(out.keys) - SLACK, first + len(pad.seen) // 2)
     return Draft(first, first, name_end, limit, pad.counts[ENTRIES_EVER] + 1 - first)
 
 
@@ -287,7 +287,7 @@ class RowWriter:
         seen, counts = self._pad
         if end - used + SLACK >= len(seen) // 2:
             self._pad = Pad(np.zeros(4 * len(seen), np.int32), counts)
-        elif end + SLACK >= len(keys):
+        elif end + 2 * SLACK >= len(keys):
             keys, values, groups = (_doubled(array, used) for array in (keys, values, groups))
             names = names._replace(notes=_doubled(names.notes, used))
         elif not len(values):
