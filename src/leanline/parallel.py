@@ -87,7 +87,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def run_all(jobs: Iterable[Callable[[], T]], threads: bool = True) -> list[T]:
-    """The jobs' results. This thread takes jobs too, so it never waits for a busy helper."""
+    """The jobs' results. This thread takes jobs too, so it never waits for a busy helper. An error,
+    even Ctrl-C, is raised when all have ended."""
     tasks = [(job, Future[T]()) for job in jobs]
     waiting = collections.deque(tasks)
 

@@ -39,7 +39,7 @@ from leanline.jit import F64
 from leanline.learn.losses import LOSSES, loss_named
 from leanline.model.resuming import adjust
 from leanline.read.columns import is_numeric
-from leanline.read.frames import as_arrow
+from leanline.read.frames import as_arrow, reordered
 from leanline.read.lines import MatrixSource
 from leanline.settings import ROLES, Settings
 
@@ -139,7 +139,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             order = (
                 np.random.default_rng(seed).permutation(len(y)) if whole and self.shuffle else None
             )
-            data = data if order is None else data.take(order)
+            data = data if order is None else reordered(data, order)
         else:
             data = MatrixSource(X, y, weights, seed if whole and self.shuffle else None)
         if passes != model.core.settings.passes:

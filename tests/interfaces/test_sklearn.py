@@ -155,3 +155,9 @@ def test_meta_estimators():
     assert (
         CalibratedClassifierCV(Classifier(loss="hinge", random_state=0)).fit(X, Y).score(X, Y) > 0.9
     )
+
+
+def test_a_polars_frame_with_text_is_shuffled():
+    rows = [{"z": "ab"[i % 2], "tags": ["x"], "user": {"id": "u"}} for i in range(120)]
+    frame, y = pl.DataFrame(rows), [0, 1] * 60
+    assert Classifier().fit(frame, y).predict(frame).tolist() == y

@@ -17,8 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leanline
+from leanline.read.batches import cell_text
 from leanline.read.columns import text_cells
-from leanline.read.dicts import cell_text
 from tests.helpers import FIXED, clicks, csv_text, values, vw_text, weights, write
 
 ROWS = clicks(600)
@@ -119,6 +119,45 @@ def test_the_keys_of_a_map_are_columns(saved):
     assert any(name.startswith("by.k2") for name in weights(model))
     assert weights(model) == weights(leanline.train(rows, **FIXED))
     assert model.predict(data).tolist() == [model.predict_one(row) for row in rows]
+
+
+def with_map():
+    maps = pa.array([{"k": 0.1}, None, {"j": 2}] * 200, pa.map_(pa.string(), pa.float32()))
+    return TABLE.append_column("by", maps)
+
+
+def test_a_map_excuses_only_its_own_keys_from_being_there():
+    model = leanline.train(table := with_map(), **FIXED, category="by.*")
+    assert {"by.k=0.1", "by.j=2"} <= weights(model).keys()
+    assert model.predict(table.slice(1, 1)).tolist() == [model.predict_one(ROWS[1])]
+    assert len(model.predict(table.slice(0, 0))) == 0
+    with pytest.raises(leanline.DataError, match="no column 'site'"):
+        model.predict(table.drop_columns("site"))
+    with pytest.raises(leanline.DataError, match=r"no column 'by\.k'"):
+        model.predict(TABLE)
+
+
+def test_a_file_with_a_map_is_resumed_ignored_and_kept(cli, reference):
+    pq.write_table(with_map(), "a.parquet")
+    leanline.train("a.parquet", output="m", **FIXED)
+    assert leanline.train("a.parquet", resume="m").rows == 600
+    assert weights(leanline.train("a.parquet", ignore="by.*", **FIXED)) == weights(reference)
+    with pytest.raises(leanline.UsageError, match=r"matches no column.*by\.k"):
+        leanline.train("a.parquet", ignore="by")
+    lines = cli("predict", "m", "a.parquet", "--keep", "by.k").out.splitlines()
+    assert [line.split(",")[1].strip('"') for line in lines[:4]] == ["by.k", "0.1", "", ""]
+
+
+def test_maps_within_maps():
+    query = "select 1 as label, map {'a': map {'b': 0::decimal(18, 9)}, 'c': map {'d': 1}} as m"
+    found = values(duckdb.sql(query), category="*")
+    assert found == {"m.a.b=0.000000000": 1, "m.c.d=1.000000000": 1}
+
+
+def test_a_pandas_column_of_dicts_is_scored():
+    rows = [{"label": i % 2, "z": "q", "u": {"a": "xy"[i % 2]} if i else None} for i in range(50)]
+    model = leanline.train(frame := pd.DataFrame(rows), **FIXED)
+    assert model.predict(frame).tolist() == model.predict(rows).tolist()
 
 
 def test_lists_structs_and_times_in_arrow():
@@ -258,3 +297,8 @@ def test_a_deep_row_is_refused_whatever_is_beside_it():
 def test_a_missing_label_key_is_named():
     with pytest.raises(leanline.DataError, match="it is 'yy', unless --label"):
         leanline.train(write("a.jsonl", [{"y": 1, "a": "x"}]), label="yy")
+
+
+def test_columns_keep_their_order_whatever_their_types():
+    table = pa.table({"age": [1, 2], "site": ["a", "b"], "label": [0, 1], "price": [0.5, 1]})
+    assert list(leanline.train(table, **FIXED).columns) == ["age", "site", "price"]

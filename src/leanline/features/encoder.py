@@ -1,6 +1,7 @@
 """From any batch to examples, under one schema."""
 
 import collections
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +14,9 @@ from leanline.features.from_table import BoundTable
 from leanline.features.keys import seed_and_group
 from leanline.features.rows import Detail
 from leanline.features.schema import Schema
-from leanline.read.batches import Batch, Table
+from leanline.read.batches import Batch, Table, Want
 from leanline.read.dicts import DictTable
+from leanline.read.options import tidy_name
 
 SAMPLE_ROWS = 10_000
 """What is inferred, is inferred from this many rows."""
@@ -67,11 +69,14 @@ def settle_columns(schema: Schema, batches: Sequence[Batch]) -> None:
             room -= len(samples[-1][1])
     names = tables[0].names
     if names is not None or (tables[0].source.path and room < SAMPLE_ROWS - 100):
-        shown = dict.fromkeys(
-            n for grid, _ in samples for shape in grid.shapes for n in shape.names
-        )
-        schema.check_options(list(dict.fromkeys([*tables[0].source.all_names, *(names or shown)])))
-    columns = schema.newcomers(samples)
+        grids = [grid for grid, _ in samples]
+        if tables[0].maps:  # with the keys that are ignored
+            grids.append(tables[0].head(SAMPLE_ROWS).grid(lambda name: Want.TEXT))
+        shown = (name for grid in grids for shape in grid.shapes for name in shape.names)
+        known = itertools.chain(tables[0].source.all_names, names or (), shown)
+        schema.check_options(list(dict.fromkeys(known)))
+    places = {tidy_name(name): at for at, name in enumerate(names or ())}
+    columns = sorted(schema.newcomers(samples), key=lambda c: places.get(c.name, len(places)))
     with schema.lock:
         schema.kind, schema.header = "table", names or ()
         for column in columns:

@@ -18,8 +18,8 @@ from leanline.features.svmlight import parse_svmlight
 from leanline.features.vw import parse_vw
 from leanline.features.window import new_window
 from leanline.jit import U8
-from leanline.read.batches import SPACE, Batch, padded
-from leanline.read.dicts import DictTable, Row, cell_text, flattened
+from leanline.read.batches import SPACE, Batch, cell_text, padded
+from leanline.read.dicts import DictTable, Row, flattened
 from leanline.read.lines import Lines, MatrixRows
 
 _SEPARATORS = re.compile(r"[\0- |:]")

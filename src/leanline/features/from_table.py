@@ -123,7 +123,7 @@ class BoundTable:
         if table.names is None and not table.opens_file:
             return
         present = {column.name for binding in self.bindings for column in binding.columns}
-        lacking = [name for name in columns if name not in present]
+        lacking = [name for name in columns if name not in present and not table.is_in_map(name)]
         if table.names is None and (present or not any(b.unknown for b in self.bindings)):
             lacking = [name for name in lacking if columns[name].usual and table.size >= FEW_ROWS]
         self._require(lacking, "model's features")

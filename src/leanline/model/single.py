@@ -12,7 +12,8 @@ from leanline.jit import F64
 from leanline.learn.loop import SlotRows
 from leanline.model.core import Core
 from leanline.model.pieces import Piece
-from leanline.read.dicts import Row, cell_text
+from leanline.read.batches import cell_text
+from leanline.read.dicts import Row
 from leanline.vocabulary.vocabulary import nothing_found
 
 

@@ -4,8 +4,9 @@ import abc
 import enum
 import struct
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +15,7 @@ import numpy as np
 from leanline.errors import DataError
 from leanline.jit import I32, U8, inline
 from leanline.jit.memory import PADDING
-from leanline.read.options import Request
+from leanline.read.options import Request, fold
 
 SPACE = ord(" ")
 
@@ -27,6 +28,25 @@ separators, or as the 8 bytes of a float."""
 
 DATA, BLANK, HEADER = range(3)
 """What a row of a table is: data, a row of empty cells, or the header again."""
+
+
+def cell_text(value: Any) -> str:
+    """A value as it would stand in a CSV file."""
+    if isinstance(value, str):
+        return str.__str__(value)  # of an enum's member too, as `join` takes it
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e20 else repr(float(value))
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Collection) and not isinstance(value, Mapping):
+        items = map(cell_text, value)
+        return "".join(LIST_MARK + i for i in (sorted(items) if isinstance(value, set) else items))
+    text = str(value)
+    return "" if text in ("<NA>", "NaT") else text  # pandas' two kinds of missing
 
 
 class Want(enum.Enum):
@@ -78,7 +98,7 @@ class Grid:
 
     def text(self, cell: int, form: int = PLAIN) -> str:
         if form == BINARY:
-            return repr(struct.unpack("<d", self.raw(cell))[0]).removesuffix(".0")
+            return cell_text(struct.unpack("<d", self.raw(cell))[0])
         return self.raw(cell).decode().strip("\0").strip() if cell >= 0 else ""
 
     def composed(self) -> "Grid":
@@ -178,6 +198,8 @@ class Table(Batch):
     size: int
     names: tuple[str, ...] | None = None
     """The columns, unless each row brings its own."""
+    maps: tuple[str, ...] = ()
+    """Besides `names`: prefixes, such as `user.`, under which each row brings its own columns."""
     faults: Mapping[int, str] = {}
     """Rows that could not be split into cells. They stand in the batch as empty ones."""
     kinds: U8 | None = None
@@ -185,6 +207,9 @@ class Table(Batch):
 
     opens_file = False
     """Whether these are a file's first rows."""
+
+    def is_in_map(self, name: str) -> bool:
+        return fold(name).startswith(tuple(map(fold, self.maps)))
 
     def head(self, rows: int) -> "Table":
         """The first rows at least, where that saves converting the rest."""

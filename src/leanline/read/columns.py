@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from leanline.jit import F64
 from leanline.jit.memory import PADDING
-from leanline.read.batches import LIST_MARK, Cells
-from leanline.read.dicts import cell_text
+from leanline.read.batches import LIST_MARK, Cells, cell_text
 
 
 def from_numpy(values: Any) -> pa.Array:
@@ -58,6 +57,11 @@ def is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
+def is_list(kind: pa.DataType) -> bool:
+    types = pa.types
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
 def _validity(array: pa.Array) -> Any:
     """0 for each null and 1 for each value, of an array that has nulls."""
     bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
@@ -92,7 +96,7 @@ def text_cells(array: pa.Array) -> pa.Array:
         array = array.view(pa.timestamp(kind.unit)).cast(pa.string())  # the instant, in UTC
     elif types.is_floating(kind):
         array = _float_text(array)
-    elif types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+    elif is_list(kind):
         array = _list_text(array)
     elif types.is_string(kind):
         pass

@@ -9,12 +9,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from leanline.errors import DataError
 from leanline.jit import I32, U8, kernel
 from leanline.jit.memory import equal_bits, first_bits, trailing_zeros
 from leanline.read.batches import (
-    LIST_MARK,
     PLAIN,
     Cells,
     Grid,
@@ -24,32 +24,17 @@ from leanline.read.batches import (
     Source,
     Table,
     Want,
+    cell_text,
     padded,
 )
-from leanline.read.options import Request
+from leanline.read.columns import string_array
+from leanline.read.options import Request, find_name
 
 Row = Mapping[Any, Any]
 
 BATCH_ROWS = 2048
 
 _VALUES = operator.methodcaller("values")
-
-
-def cell_text(value: Any) -> str:
-    """A value as it would stand in a CSV file."""
-    if isinstance(value, str):
-        return str.__str__(value)  # of an enum's member too, as `join` takes it
-    if value is None:
-        return ""
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e20 else repr(float(value))
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, Collection) and not isinstance(value, Mapping):
-        items = map(cell_text, value)
-        return "".join(LIST_MARK + i for i in (sorted(items) if isinstance(value, set) else items))
-    text = str(value)
-    return "" if text in ("<NA>", "NaT") else text  # pandas' two kinds of missing
 
 
 _QUICK: dict[type, Callable[[Any], str]] = {
@@ -159,6 +144,13 @@ class DictTable(Table):
     def grid(self, wants: Callable[[str], Want]) -> Grid:
         self._grid = self._grid or self._read_cells()
         return self._grid
+
+    def column(self, name: str) -> pa.Array | None:
+        rows = list(map(flattened, self.rows()))
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        if (at := find_name(name, keys)) is None:
+            return None if self.opens_file else string_array([""] * len(rows))
+        return string_array([cell_text(row.get(keys[at])) for row in rows])
 
     def _read_cells(self) -> Grid:
         """Each part is let go as soon as it is text."""

@@ -3,21 +3,34 @@
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 
-from leanline.read.batches import BINARY, PLAIN, Grid, Job, Mark, Shape, Source, Table, Want
+from leanline.jit import I64
+from leanline.read.batches import (
+    BINARY,
+    PLAIN,
+    Grid,
+    Job,
+    Mark,
+    Shape,
+    Source,
+    Table,
+    Want,
+    cell_text,
+)
 from leanline.read.columns import (
     column_cells,
     float_cells,
     has_plain_numbers,
+    is_list,
     is_numeric,
     string_array,
     text_cells,
 )
-from leanline.read.dicts import DictTable, cell_text
+from leanline.read.maps import MapRows, holds_columns, is_wanted
 from leanline.read.options import Request, find_name
 from leanline.read.streams import reading
 
@@ -30,12 +43,15 @@ class ArrowTable(Table):
     def __init__(self, source: Source, batch: pa.RecordBatch, first_row: int) -> None:
         self.source, self.size, self._first_row = source, batch.num_rows, first_row
         self._batch = batch
-        self.columns = list(_flat_columns(batch.schema.names, batch.columns))
-        self.names = tuple(name for name, _ in self.columns)
+        columns = list(_flat_columns(batch.schema.names, batch.columns))
+        self._columns = [pair for pair in columns if not pa.types.is_map(pair[1].type)]
+        self._maps = [pair for pair in columns if pa.types.is_map(pair[1].type)]
+        self.names = tuple(name for name, _ in self._columns)
+        self.maps = tuple(f"{name}." for name, _ in self._maps)
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for _, column in self.columns)
+        return sum(column.nbytes for _, column in self._columns + self._maps)
 
     def place(self, row: int) -> str:
         return self.source.row_name(self._first_row + row)
@@ -44,9 +60,9 @@ class ArrowTable(Table):
         return Mark(self._first_row + (self.size if rows is None else rows))
 
     def column(self, name: str) -> pa.Array | None:
-        if (at := find_name(name, [name for name, _ in self.columns])) is None:
-            return None
-        column = self.columns[at][1]
+        if (at := find_name(name, [name for name, _ in self._columns])) is None:
+            return MapRows(self, self._maps).column(name) if self.is_in_map(name) else None
+        column = self._columns[at][1]
         return column if is_numeric(column.type) else text_cells(column).view(pa.string())
 
     def head(self, rows: int) -> Table:
@@ -55,7 +71,10 @@ class ArrowTable(Table):
     def grid(self, wants: Callable[[str], Want]) -> Grid:
         texts, floats = [], []
         with reading(self.source.name):
-            for name, column in self.columns:
+            if maps := [pair for pair in self._maps if is_wanted(*pair, wants)]:
+                columns = [pair for pair in self._columns if wants(pair[0]) is not Want.NOTHING]
+                return MapRows(self, columns + maps).grid(wants)
+            for name, column in self._columns:
                 want = wants(name)
                 if (want is Want.NUMBERS and is_numeric(column.type)) or (
                     want is Want.SAMPLE and has_plain_numbers(column)
@@ -67,42 +86,6 @@ class ArrowTable(Table):
                 zip(*texts, *floats, strict=True) if texts or floats else [()] * 3
             )
             return Grid(column_cells(list(pieces), self.size), [Shape(names, forms)]).composed()
-
-
-class _MapTable(DictTable):
-    """A table with a map in it, whose keys are columns that each row brings for itself."""
-
-    def __init__(self, table: ArrowTable) -> None:
-        super().__init__(table.source, table.size)
-        self._table = table
-
-    @property
-    def nbytes(self) -> int:
-        return 3 * self._table.nbytes
-
-    def parts(self) -> Iterator[list[Any]]:
-        columns = {name: _as_objects(column) for name, column in self._table.columns}
-        yield [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-    def place(self, row: int) -> str:
-        return self._table.place(row)
-
-    def mark(self, rows: int | None = None) -> Mark:
-        return self._table.mark(rows)
-
-    def column(self, name: str) -> pa.Array | None:
-        return self._table.column(name)
-
-
-def _as_objects(column: pa.Array) -> Iterable[Any]:
-    if pa.types.is_map(column.type):
-        return [dict(pairs or ()) for pairs in column.to_pylist()]
-    return map(cell_text, text_cells(column).to_pylist())
-
-
-def _table(source: Source, batch: pa.RecordBatch, first_row: int) -> Table:
-    table = ArrowTable(source, batch, first_row)
-    return _MapTable(table) if any(pa.types.is_map(c.type) for _, c in table.columns) else table
 
 
 def _flat_columns(
@@ -124,15 +107,11 @@ def _arrow_jobs(
         step = max(1, batch.num_rows * BATCH_BYTES // max(batch.nbytes, 4 * batch.num_rows, 1))
         for at in range(0, batch.num_rows, step):
             empty = False
-            yield functools.partial(_table, source, batch.slice(at, step), row + at)
+            yield functools.partial(ArrowTable, source, batch.slice(at, step), row + at)
         row += batch.num_rows
     if empty:
         columns = [pa.nulls(0, field.type) for field in schema]
         yield functools.partial(ArrowTable, source, pa.record_batch(columns, schema), row)
-
-
-def _holds_columns(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_struct(kind) or pa.types.is_map(kind))
 
 
 def parquet_jobs(source: Source, file: Any, request: Request, start: int) -> Iterator[Job]:
@@ -143,10 +122,8 @@ def parquet_jobs(source: Source, file: Any, request: Request, start: int) -> Ite
         parquet = pq.ParquetFile(
             file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
         )
-        fields = [
-            f for f in parquet.schema_arrow if _holds_columns(f.type) or request.reads(f.name)
-        ]
-        source.all_names = parquet.schema_arrow.names
+        fields = [f for f in parquet.schema_arrow if holds_columns(f.type) or request.reads(f.name)]
+        source.all_names = [f.name for f in parquet.schema_arrow if not holds_columns(f.type)]
         groups = [parquet.metadata.row_group(i) for i in range(parquet.num_row_groups)]
         # Dictionary pages hide the size of the values, so allow at least 12 bytes a cell.
         row_bytes = sum(g.total_byte_size for g in groups) // max(parquet.metadata.num_rows, 1)
@@ -169,6 +146,20 @@ def as_arrow(frame: Any) -> pa.Table:
     return _from_pandas(frame, lambda name: True) if _is_pandas(frame) else pa.table(frame)
 
 
+def reordered(table: pa.Table, order: I64) -> pa.Table:
+    fields = [field.with_type(_without_views(field.type)) for field in table.schema]
+    return table.cast(pa.schema(fields)).take(order)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow can't take from them, and polars has no other text."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if is_list(kind):
+        return pa.large_list(_without_views(kind.value_type))
+    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
+
+
 def _is_pandas(frame: Any) -> bool:
     return "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame)
 
@@ -184,11 +175,19 @@ class FrameSource(Source):
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:
         frame = self._frame
         if _is_pandas(frame):
-            self.all_names = list(map(str, frame.columns))
+            self.all_names = [str(name) for name, column in frame.items() if not _is_nested(column)]
             frame = _from_pandas(frame, request.reads)
         with reading(self.name):
             reader = pa.RecordBatchReader.from_stream(frame)
             yield from _arrow_jobs(self, reader.schema, reader, 0)
+
+
+def _is_nested(column: Any) -> bool:
+    """Whether a pandas column holds columns of its own."""
+    if kind := getattr(column.dtype, "pyarrow_dtype", None):
+        return holds_columns(kind)
+    values = column if column.dtype == object else ()
+    return isinstance(next((v for v in values if cell_text(v) not in ("", "nan")), None), Mapping)
 
 
 def _from_pandas(frame: Any, reads: Callable[[str], bool]) -> pa.Table:
@@ -201,5 +200,7 @@ def _from_pandas(frame: Any, reads: Callable[[str], bool]) -> pa.Table:
             return string_array([cell_text(value) for value in column])
 
     columns = [(str(name), column) for name, column in frame.items()]
-    kept = [(name, column) for name, column in columns if reads(name)] or columns
+    kept = [
+        (name, column) for name, column in columns if reads(name) or _is_nested(column)
+    ] or columns
     return pa.table([convert(column) for _, column in kept], names=[name for name, _ in kept])

@@ -12,10 +12,8 @@ import pyarrow as pa
 from leanline.errors import DataError
 from leanline.read.batches import Grid, Mark, Want
 from leanline.read.blocks import Block
-from leanline.read.columns import string_array
-from leanline.read.dicts import DictTable, cell_text, flattened
+from leanline.read.dicts import DictTable
 from leanline.read.json_columns import JsonColumns, KnownTypes, count_plain_lines
-from leanline.read.options import find_name
 
 DEEPEST = 32
 
@@ -108,11 +106,7 @@ class JsonTable(DictTable):
     def column(self, name: str) -> pa.Array | None:
         if self._columns and not self._grid and (found := self._columns.column(name)) is not None:
             return found
-        rows = list(map(flattened, self.rows()))
-        keys = list(dict.fromkeys(key for row in rows for key in row))
-        if (at := find_name(name, keys)) is None:
-            return None if self.opens_file else string_array([""] * len(rows))
-        return string_array([cell_text(row.get(keys[at])) for row in rows])
+        return super().column(name)
 
     def place(self, row: int) -> str:
         return self._block.place(self._lines[row])
