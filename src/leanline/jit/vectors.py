@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from leanline.jit.compiler import Emitter, constant, cpu_has, inline, primitive
@@ -240,16 +241,24 @@ class _Makers(NamedTuple):
 def _makers(width: int) -> _Makers:
     def load(emit: Emitter, array: Any, at: Any, end: Any = None) -> Any:
         builder, kind = emit.builder, ir.VectorType(array.data.type.pointee, width)
+
+        def whole() -> Any:
+            return builder.load(emit.address(array, at, kind, width), align=1)
+
         if end is None:
-            return _as_held(builder, builder.load(emit.address(array, at, kind, width), align=1))
-        left = builder.sub(end, at)
-        inside = builder.icmp_signed("<", counting(emit, WORD(0)), emit.repeat(left, width))
-        reach = builder.select(builder.icmp_signed("<", left, WORD(width)), left, WORD(width))
-        name, pointer = (
-            overloaded("masked.load", kind) + ".p0",
-            emit.address(array, at, kind, reach),
-        )
-        return _as_held(builder, emit.call(name, kind, pointer, INT(1), inside, kind(None)))
+            return _as_held(builder, whole())
+        left, vector = builder.sub(end, at), cgutils.alloca_once(builder, kind)
+        # Without AVX-512, a masked load can be so slow that a branch around it pays.
+        enough = builder.icmp_signed(">=", left, WORD(width))
+        with builder.if_else(BIT(0) if cpu_has("avx512f") else enough) as (plain, masked):
+            with plain:
+                builder.store(whole(), vector)
+            with masked:
+                inside = builder.icmp_signed("<", counting(emit, WORD(0)), emit.repeat(left, width))
+                pointer = emit.address(array, at, kind, builder.select(enough, WORD(width), left))
+                name = overloaded("masked.load", kind) + ".p0"
+                builder.store(emit.call(name, kind, pointer, INT(1), inside, kind(None)), vector)
+        return _as_held(builder, builder.load(vector))
 
     def splat(emit: Emitter, number: Any) -> Any:
         return emit.repeat(number, width)

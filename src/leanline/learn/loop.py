@@ -100,11 +100,11 @@ def _stage_row(rows: SlotRows, row: int, stride: int, work: Workspace) -> tuple[
         prefetch(column, row + 2 * WIDTH)
     prefetch(rows.indptr, row + 2 * WIDTH)
     for at in range(rows.indptr[row], end, WIDTH):
-        x, whole = splat(1.0), at + WIDTH <= end  # a masked load is slow on many CPUs
+        x = splat(1.0)
         if len(rows.values):
-            x = load(rows.values, at) if whole else load(rows.values, at, end)
+            x = load(rows.values, at, end)
             prefetch(rows.values, at + 2 * LOOKAHEAD)
-        slots = load(rows.slots, at) if whole else load(rows.slots, at, end)
+        slots = load(rows.slots, at, end)
         store(work.places, size, slots * stride)
         x = where(slots != NOWHERE, x, 0.0)
         store(work.values, size, x)
