@@ -239,10 +239,13 @@ class Team:
     def nonzeros(self, slots: int, candidate: int | None = None) -> int:
         """Without the intercept."""
         step = max(1, (1 << 16) // self.board.outputs)
-        pieces = (
-            self.weights(min(s + step, slots), candidate, s) for s in range(FIRST_SLOT, slots, step)
-        )
-        return sum(int(np.count_nonzero(piece != 0)) for piece in pieces)
+
+        def count(first: int) -> int:
+            return int(
+                np.count_nonzero(self.weights(min(first + step, slots), candidate, first) != 0)
+            )
+
+        return sum(run_all(functools.partial(count, at) for at in range(FIRST_SLOT, slots, step)))
 
     def root_n(self, slots: int, candidate: int | None = None) -> F64_2:
         """How much gradient each weight has met. A scoring model keeps no such record."""
