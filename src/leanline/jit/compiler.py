@@ -90,12 +90,12 @@ def kernel(function: F, variant: str = "") -> F:
     return cast(F, call)
 
 
+@functools.cache
 def cpu_has(feature: str) -> bool:
     """Whether the CPU that kernels are compiled for has this feature, by LLVM's name for it."""
     chosen = config.CPU_FEATURES
-    return f"+{feature}" in (codegen.get_host_cpu_features() if chosen is None else chosen).split(
-        ","
-    )
+    features = codegen.get_host_cpu_features() if chosen is None else chosen
+    return f"+{feature}" in features.split(",")
 
 
 def compile_now(*kernels: Callable[..., Any]) -> None:

@@ -155,10 +155,10 @@ class Team:
         if len(self.candidates) == 1:
             return self.loop(self.board, rows, start, stop, -1, work, outcomes)
         t, entries = self.rows, rows.indptr.item(stop) - rows.indptr.item(start)
-        if not self._is_worth_threads(entries):
-            reached = self.loop(self.board, rows, start, stop, -1, work, outcomes)
-        else:
+        if self._is_worth_threads(entries):
             reached = self._learn_apart(rows, start, stop, work, outcomes)
+        else:
+            reached = self.loop(self.board, rows, start, stop, -1, work, outcomes)
         if self.races:
             referee(self.board, rows, start, reached, t, outcomes)
         return reached

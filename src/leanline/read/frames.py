@@ -60,7 +60,7 @@ class ArrowTable(Table):
         return Mark(self._first_row + (self.size if rows is None else rows))
 
     def column(self, name: str) -> pa.Array | None:
-        if (at := find_name(name, [name for name, _ in self._columns])) is None:
+        if (at := find_name(name, self.names or ())) is None:
             return MapRows(self, self._maps).column(name) if self.is_in_map(name) else None
         column = self._columns[at][1]
         return column if is_numeric(column.type) else text_cells(column).view(pa.string())
