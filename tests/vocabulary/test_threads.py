@@ -3,12 +3,13 @@
 import threading
 
 import numpy as np
+import pyarrow as pa
 
 import leanline
 from leanline.features.rows import Detail, blank_names, empty_rows
 from leanline.vocabulary.index import Policy
 from leanline.vocabulary.vocabulary import Vocabulary, nothing_found
-from tests.helpers import FIXED, write
+from tests.helpers import FIXED, weights, write
 
 
 def test_a_table_built_by_several_threads_finds_every_feature(monkeypatch):
@@ -55,3 +56,16 @@ def test_keys_that_a_table_cannot_tell_apart_share_a_cell():
     vocabulary.extend(keys, np.zeros(3, np.int64), np.zeros(0, np.uint8))
     assert vocabulary.slots_of(keys)[0] == 2
     assert np.count_nonzero(vocabulary.table.cells) == 1
+
+
+def test_columns_that_appear_late_give_one_model_however_the_threads_run():
+    rng, size = np.random.default_rng(0), 16_000
+    late = {
+        name: pa.array(rng.integers(1, 6, size), mask=np.arange(size) < first)
+        for name, first in (("id", 11_000), ("count", 13_000))
+    }
+    table = pa.table({"label": rng.integers(2, size=size), "a": rng.integers(5, size=size), **late})
+    table = pa.Table.from_batches(table.to_batches(1000))
+    models = [weights(leanline.train(table, category=["a", "id"], **FIXED)) for _ in range(200)]
+    assert all(model == models[0] for model in models)
+    assert {name for name in models[0] if name.startswith("id")} <= {f"id={i}" for i in range(6)}

@@ -96,6 +96,7 @@ class BoundTable:
 
     def __init__(self, table: Table, schema: Schema, labelled: bool, growing: bool) -> None:
         self.table, self._schema, self._labelled = table, schema, labelled
+        self.version = schema.version  # first, so that a later change makes the result stale
         self.grid = table.grid(functools.partial(schema.want, labelled=labelled, growing=growing))
         with schema.lock:
             try:
@@ -103,7 +104,7 @@ class BoundTable:
             except DataError as error:
                 raise DataError(f"{table.source.name}: {error}") from None
             self._plan, self._scales = schema.plan(self.bindings), schema.scales
-            self.version, self._column_names = schema.version, schema.column_names
+            self._column_names = schema.column_names
         self.idle = np.zeros(table.size, bool) if table.kinds is None else table.kinds != DATA
         self.idle[list(table.faults)] = True
         if labelled and table.names is not None:
