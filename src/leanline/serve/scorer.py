@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from leanline.api import Model
 from leanline.errors import DataError
+from leanline.features.schema import Schema
 from leanline.model import file
 from leanline.read.dicts import DictSource, flattened
 from leanline.read.jsonl import parse_json
@@ -26,7 +27,9 @@ class Scorer:
     def __init__(self, path: Path) -> None:
         self.model = Model.around(file.load(path, for_scoring=True))
         self.facts = {"rows": self.model.rows, "nonzeros": self.model.nonzeros}
-        self._fields = functools.lru_cache(maxsize=1024)(self._sort_fields)
+        self._fields = functools.lru_cache(maxsize=1024)(
+            functools.partial(_sort_fields, self.model.core.schema)
+        )
         self.model.predict_one({})
         self.model.predict([{}])
 
@@ -52,18 +55,6 @@ class Scorer:
             unknown.update(dict.fromkeys(others))
         return Answer(self._predict(rows), list(unknown))
 
-    def _sort_fields(self, names: tuple[str, ...]) -> tuple[bool, tuple[str, ...]]:
-        """Whether any field is one of the model's features, and those that it has never heard
-        of."""
-        schema = self.model.core.schema
-        if schema.kind == "sparse":  # any name is a feature, whose weight may be 0
-            return bool(names), ()
-        expected = {fold(name) for name in (*schema.header, schema.label, schema.weight or "")}
-        others = [name for name in names if not schema.role_of(name)]
-        return len(others) < len(names), tuple(
-            n for n in others if fold(n) not in expected and schema.reads(n)
-        )
-
     def _predict(self, rows: list[dict[str, Any]]) -> list[Any]:
         if len(rows) <= ONE_BY_ONE:
             try:
@@ -72,6 +63,18 @@ class Scorer:
                 pass  # the batch will say which row
         predictions: list[Any] = self.model.predict(_Request(rows)).tolist()
         return predictions
+
+
+def _sort_fields(schema: Schema, names: tuple[str, ...]) -> tuple[bool, tuple[str, ...]]:
+    """Whether any field is one of the model's features, and those that it has never heard
+    of."""
+    if schema.kind == "sparse":  # any name is a feature, whose weight may be 0
+        return bool(names), ()
+    expected = {fold(name) for name in (*schema.header, schema.label, schema.weight or "")}
+    others = [name for name in names if not schema.role_of(name)]
+    return len(others) < len(names), tuple(
+        n for n in others if fold(n) not in expected and schema.reads(n)
+    )
 
 
 class _Request(DictSource):
