@@ -137,7 +137,7 @@ class Learner:
         work, most = self._prepare(piece, sum(map(len, self.teams)))
         start, end = 0, len(piece.slot_rows.labels)
         while start < end:
-            stop = min(start + most, end)
+            stop = min(start + most, end, start + self.milestone - self.team.rows)
             outcomes = [np.empty((len(team), stop - start, team.width)) for team in self.teams]
             reached, diverged = self.step(piece, start, stop, work, outcomes)
             yield start, [planes[:, : reached - start] for planes in outcomes]
