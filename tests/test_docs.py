@@ -4,6 +4,7 @@ import doctest
 import importlib
 import re
 import shlex
+import typing
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,7 @@ def test_the_command_line_page(cli):
 def test_the_example_of_a_new_method(tmp_path, monkeypatch):
     write("nonnegative.py", block("extending.md", "python"))
     monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path)])
-    monkeypatch.setitem(leanline.settings._CHOICES, "method", ["ftrl", "nonnegative"])
+    setting = leanline.settings.Settings.__dataclass_fields__["method"]
+    monkeypatch.setattr(setting, "type", typing.Literal["ftrl", "nonnegative"])
     found = weights(leanline.train(write("a.vw", vw_text(500)), method="nonnegative"))
     assert min(found.values()) >= 0 < found["ad^a3"]

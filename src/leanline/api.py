@@ -1,5 +1,6 @@
 """The Python interface: `train`, `load` and `Model`."""
 
+import collections
 import html
 import os
 import types
@@ -12,19 +13,26 @@ from numpy.typing import NDArray
 
 from leanline.errors import DataError, UsageError
 from leanline.features.examples import HEAVIEST
+from leanline.features.skipped import Skipped
 from leanline.jit import F64, F64_2
-from leanline.learn.loop import MARGINS
-from leanline.model import file, insight, scoring
-from leanline.model.atomic import check_output
-from leanline.model.core import Core
-from leanline.model.predictions import predictions_of
-from leanline.model.resuming import adjust
+from leanline.learn.loop import MARGINS, margins_of, predictions_of
+from leanline.model.learner import Learner
+from leanline.model.plan import Plan
+from leanline.model.scorer import Scorer
 from leanline.model.single import SingleRows
-from leanline.model.training import Run, checkpoints_for, starting_point
-from leanline.read.dicts import DictSource, Row, require_row
+from leanline.parallel import fork_safe_lock
+from leanline.read.batches import Source
+from leanline.read.dicts import Row, require_row
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of
-from leanline.settings import split_keywords
+from leanline.score import insight, scoring
+from leanline.store import file
+from leanline.store.atomic import check_output
+from leanline.store.export import export, named_weights
+from leanline.training import train as training
+from leanline.training.options import RunOptions, split_keywords
+from leanline.training.trainer import Trainer
+from leanline.tune.search import Circumstances
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -47,141 +55,141 @@ class Model:
     """
 
     def __init__(self, **settings: Any) -> None:
-        given, reading = split_keywords(settings)
-        self._attach(Core(given), reading)
+        given, reading, run = split_keywords(settings)
+        ReadOptions(**reading), RunOptions(**run)
+        for name in sorted(run.keys() - {"passes", "shuffle", "seed"}):
+            raise TypeError(f"{name} belongs to one call of train or learn")
+        self._attach(Learner(Plan.blank(given)), reading, run)
 
-    def _attach(self, core: Core, reading: dict[str, Any]) -> Self:
-        self.core, self._reading = core, reading
-        self._single: SingleRows | None = None
+    def _attach(self, stored: file.Stored, reading: dict[str, Any], run: dict[str, Any]) -> Self:
+        self.stored, self._reading, self._run = stored, reading, run
+        self._lock = stored.lock if isinstance(stored, Learner) else fork_safe_lock()
+        self._single = SingleRows()
+        self._trainer: Trainer | None = None
+        """While rows come one by one."""
+        self._chosen: file.Stored | None = None
+        """What predicts: the learner as it stands while it is learning, and its scorer after that.
+        None until the scorer is first needed."""
         self.last_run: Scores | None = None
         """The rows and progressive metrics of the latest `learn`."""
-        self._options({})
         return self
 
     @classmethod
-    def around(cls, core: Core) -> Self:
-        return cls.__new__(cls)._attach(core, {})
+    def around(cls, stored: file.Stored) -> Self:
+        return cls.__new__(cls)._attach(stored, {}, {})
 
-    def _options(self, reading: dict[str, Any]) -> ReadOptions:
-        return ReadOptions(**self._reading | reading)
+    def _predictor(self) -> file.Stored:
+        with self._lock:
+            if self._chosen is None:
+                stored = self.stored
+                is_same = isinstance(stored, Learner) and stored.scores_as_it_stands
+                self._chosen = stored if is_same else stored.scorer()
+            return self._chosen
 
     @property
     def rows(self) -> int:
         """The rows learned, through all passes and resumes."""
-        return self.core.rows
+        return self.stored.rows
 
     @property
     def features(self) -> int:
         """The features that hold state."""
-        return self.core.learner.features if self.core.is_started else 0
+        return self.stored.features
 
     @property
     def nonzeros(self) -> int:
         """The weights that scoring uses, without the intercept."""
-        with self.core.lock:
-            return self.core.nonzeros() if self.core.is_started else 0
+        return 0 if self.stored.plan.is_blank else self._predictor().nonzeros()
 
     @property
     def settings(self) -> dict[str, Any]:
         """With what was inferred and what tuned itself. `Model(**settings)` takes them."""
-        with self.core.lock:
-            return insight.settings_of(self.core)
+        return self.stored.plan.reported_settings() | self._run
 
     @property
     def columns(self) -> dict[str, str]:
         """Each column's role."""
-        with self.core.schema.lock:
-            return {name: column.role for name, column in self.core.schema.columns.items()}
+        return dict(self.stored.plan.schema.roles)
 
     @property
     def classes(self) -> list[Any]:
         """(negative, positive), or all of them in the order of `predict_proba`."""
-        return self.core.schema.target.values() if self.core.schema.target else []
+        plan = self.stored.plan
+        return [] if plan.is_blank else plan.target.values()
 
-    def learn(
-        self,
-        data: Any,
-        *,
-        predictions: PathLike | None = None,
-        output: PathLike | None = None,
-        checkpoint_every: str | int | None = None,
-        **settings: Any,
-    ) -> Self:
+    def learn(self, data: Any, **settings: Any) -> Self:
         """Go on exactly where learning stopped. Of a file that was learned before, only new rows
-        are. The model is saved to `output` at the end, and at any checkpoints."""
-        given, reading = split_keywords(settings)
-        sources = sources_of(data)
-        for path in filter(None, (output, predictions)):
-            check_output(Path(path), [source.path for source in sources])
-        checkpoints = checkpoints_for(Path(output) if output else None, checkpoint_every)
-        if given.given:
-            with self.core.lock:
-                adjust(self.core, given)
-        written = Path(predictions) if predictions else None
-        run = Run(self.core, sources, self._options(reading), written, checkpoints)
-        run.execute()
-        self.last_run = Scores(**run.summary())
-        if output:
-            self.save(output)
+        are. It takes the keywords of `train`, but for `resume`."""
+        given, reading, run = split_keywords(settings)
+        if "resume" in run:
+            raise TypeError("a model goes on from itself. To resume another, use leanline.train")
+        learner = file.as_learner(self.stored)
+        options = ReadOptions(**self._reading | reading), RunOptions(**self._run | run)
+        with self._lock:
+            self._chosen, self._trainer = None if learner.plan.is_blank else learner, None
+        try:
+            self.last_run = Scores(**training.train(data, given, *options, learner).summary())
+        finally:
+            with self._lock:
+                self._chosen = None
         return self
 
-    def _fast_path(self) -> SingleRows | None:
-        if self._single is None and SingleRows.suits(self.core):
-            self._single = SingleRows(self.core)
-        return self._single
+    def _streaming(self, horizon: int | None) -> Trainer:
+        known = Circumstances(horizon, patient=False)
+        self._trainer = Trainer(file.as_learner(self.stored), Skipped(False), known)
+        return self._trainer
 
     def learn_one(self, row: Row, label: Any, weight: float | None = None) -> None:
         """Learn one row. `weight` defaults to the row's weight column, or else 1."""
-        core = self.core
         if type(row) is not dict:
             require_row(row)
-        with core.lock:
-            if weight is not None and not 0 <= weight <= HEAVIEST:
-                raise DataError(f"the weight {weight!r} is not a number from 0 to 1e30")
-            single = self._single or self._fast_path()
-            plain = weight is not None or core.schema.weight is None
-            if single and plain and single.learn(row, label, 1.0 if weight is None else weight):
-                return
-            source = DictSource([{**row, core.schema.label: label}], weight)
-            Run(core, [source], self._options({"skip_bad_rows": False})).execute()
-            core.untrim()
+        if weight is not None and not 0 <= weight <= HEAVIEST:
+            raise DataError(f"the weight {weight!r} is not a number from 0 to 1e30")
+        with self._lock:
+            (self._trainer or self._streaming(horizon=1)).learn_one(row, label, weight)
+            self._chosen = self.stored
+
+    def _learn_some(self, source: Source) -> None:
+        """A few rows of a stream, which are kept while the plan may be chosen again."""
+        with self._lock:
+            self._chosen = None
+            collections.deque((self._trainer or self._streaming(None)).take_now(source), 0)
 
     def _outcome(self, row: Row) -> F64:
         """Valid while the lock is held."""
         if type(row) is not dict:
             require_row(row)
-        single = self._single or self._fast_path()
-        outcome = single.outcome(row) if single else None
-        if outcome is None:
-            return scoring.outcomes_of(self.core, [DictSource([row])], ReadOptions())[0]  # type: ignore[no-any-return]
-        return outcome
+        return self._single.outcome(self._chosen or self._predictor(), row)
 
     def predict_one(self, row: Row) -> Any:
         """What `predict` gives for one row: a float, or a class under softmax. Before the first
         row is learned, it is what a model with no weights would say: 0.5 unless `loss` is set."""
-        with self.core.lock:
-            if not self._single and not self.core.is_started:
+        with self._lock:
+            if self._chosen is None and self.stored.plan.is_blank:
                 require_row(row)
-                return _BLANK_PREDICTIONS[self.core.settings.loss or "logistic"]
+                return _BLANK_PREDICTIONS[self.stored.plan.given.loss or "logistic"]
             outcome = self._outcome(row)
-            if len(outcome) == MARGINS + 2:
+            if len(outcome) == MARGINS + 2 and self.stored.plan.loss.task != "multiclass":
                 return outcome.item(MARGINS + 1)
             return self.classes[int(predictions_of(outcome[None]).argmax())]
 
     def predict_proba_one(self, row: Row) -> dict[Any, float]:
         """Each class's probability."""
-        with self.core.lock:
+        with self._lock:
             probabilities = self._probabilities(self._outcome(row)[None])[0]
             return dict(zip(self.classes, probabilities.tolist(), strict=True))
 
+    def _options(self, reading: dict[str, Any]) -> ReadOptions:
+        return ReadOptions(**self._reading | reading)
+
     def _outcomes(self, data: Any, reading: dict[str, Any]) -> F64_2:
-        return scoring.outcomes_of(self.core, sources_of(data), self._options(reading))
+        return scoring.outcomes_of(self._predictor(), sources_of(data), self._options(reading))
 
     def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
         """For each row: the probability of the positive class (logistic), the margin (hinge), the
         value (squared), the mean (poisson) or the class (softmax)."""
         predictions = predictions_of(self._outcomes(data, reading))
-        if self.core.loss.task != "multiclass":
+        if self.stored.plan.loss.task != "multiclass":
             return predictions[:, 0].copy()
         classes = np.array(self.classes)[predictions.argmax(axis=1)]
         bad = np.isnan(predictions[:, 0])
@@ -192,7 +200,7 @@ class Model:
         return self._probabilities(self._outcomes(data, reading))
 
     def _probabilities(self, outcomes: F64_2) -> F64_2:
-        loss, predictions = self.core.loss, predictions_of(outcomes)
+        loss, predictions = self.stored.plan.loss, predictions_of(outcomes)
         if loss.task == "multiclass":
             return predictions.copy()
         if loss.task != "binary" or not loss.predicts_mean:
@@ -201,52 +209,53 @@ class Model:
 
     def margins(self, data: Any, **reading: Any) -> NDArray[np.float64]:
         """The linear scores: one for each row, or one for each row and class under softmax."""
-        margins = self._outcomes(data, reading)[:, MARGINS:]
-        return (
-            margins[:, 0].copy()
-            if margins.shape[1] == 2
-            else margins[:, : margins.shape[1] // 2].copy()
-        )
+        margins = margins_of(self._outcomes(data, reading))
+        return (margins if self.stored.plan.loss.task == "multiclass" else margins[:, 0]).copy()
 
     def evaluate(self, data: Any, *, negative_rate: float = 1.0, **reading: Any) -> Scores:
         """Score labelled rows without learning. `negative_rate` is that of this data."""
         metrics, skipped = scoring.evaluate(
-            self.core, sources_of(data), self._options(reading), negative_rate
+            self._predictor(), sources_of(data), self._options(reading), negative_rate
         )
         return Scores(**metrics.summary(), skipped=skipped)
 
     def weights(self) -> pa.Table:
         """`feature`, `weight` and, under softmax, `class`: the intercept, then the non-zero weights
         with most evidence first."""
-        limit = self.core.settings.max_weights if self.core.is_trimmed else None
-        return insight.ranked_weights(self.core, limit, self.core.is_trimmed)[0]
+        with self._lock:
+            chosen = self._predictor()
+            return named_weights(
+                chosen if isinstance(chosen, Scorer) else chosen.scorer(None, False)
+            )[0]
 
     def inspect(self, top: int = 20) -> Scores:
-        return Scores(**insight.describe(self.core, top))
+        return Scores(**insight.describe(self.stored, top))
 
     def report(self, path: PathLike) -> None:
         """Write a self-contained HTML page about the model."""
         from leanline.report import write_report
 
-        write_report(Path(path), insight.describe(self.core, 30))
+        write_report(Path(path), insight.describe(self.stored, 30))
 
     def save(self, path: PathLike) -> None:
         """Write the whole model, atomically."""
         check_output(Path(path))
-        file.save(self.core, Path(path))
-        self.core.is_trimmed = True
+        file.save(self.stored, Path(path))
 
     def export(self, path: PathLike, max_weights: int | None = None) -> None:
         """`.parquet`: a small model that only scores. `.csv` or `.json`: the weights by name."""
         check_output(Path(path))
-        insight.export(self.core, Path(path), max_weights)
+        export(self.stored, Path(path), max_weights)
 
     def __getstate__(self) -> tuple[bytes, bool, dict[str, Any]]:
-        return file.to_bytes(self.core), self.core.is_trimmed, self._reading
+        with self._lock:
+            is_finished = self._chosen is not self.stored or not self._trainer
+            return file.to_bytes(self.stored), is_finished, self._reading | self._run
 
     def __setstate__(self, state: tuple[bytes, bool, dict[str, Any]]) -> None:
-        self._attach(file.from_bytes(state[0]), state[2])
-        self.core.is_trimmed = state[1]
+        data, is_finished, options = state
+        self._attach(file.from_bytes(data), *split_keywords(options)[1:])
+        self._chosen = None if is_finished or self.stored.plan.is_blank else self.stored
 
     def _facts(self) -> dict[str, Any]:
         settings = self.settings
@@ -255,7 +264,7 @@ class Model:
             "loss",
             "learning_rate",
             "beta",
-            self.core.method.sparsity,
+            self.stored.plan.method.sparsity,
             "max_weights",
         )
         sizes = {"rows": self.rows, "features": self.features, "nonzeros": self.nonzeros}
@@ -290,23 +299,10 @@ def load(path: PathLike) -> Model:
     return Model.around(file.load(Path(path)))
 
 
-def train(
-    data: Any,
-    *,
-    resume: PathLike | None = None,
-    output: PathLike | None = None,
-    checkpoint_every: str | int | None = None,
-    overwrite: bool = False,
-    predictions: PathLike | None = None,
-    report: PathLike | None = None,
-    **settings: Any,
-) -> Model:
+def train(data: Any, **settings: Any) -> Model:
     """Learn a model in one pass. The keywords are the options of `leanline train`."""
-    start = starting_point(resume, output, checkpoint_every, overwrite)
-    model, settings = (load(start), settings) if start else (Model(**settings), {})
-    model.learn(
-        data, predictions=predictions, output=output, checkpoint_every=checkpoint_every, **settings
-    )
-    if report:
-        model.report(report)
+    given, reading, options = split_keywords(settings)
+    run = training.train(data, given, ReadOptions(**reading), RunOptions(**options))
+    model = Model.around(run.learner)
+    model.last_run = Scores(**run.summary())
     return model

@@ -1,34 +1,40 @@
 """Which method, and how small can the model be?
 
-Each method first races its learning rates over the opening rows. Then every method learns the
-whole input at each step of a sweep of its sparsity setting, side by side from one parse.
+Each method's rates are first tuned on the opening rows. Then every method learns the whole input at
+each step of a sweep of its sparsity setting, side by side from one parse.
 """
 
 import contextlib
+import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from leanline.errors import DataError, UsageError
-from leanline.features.encoder import SAMPLE_ROWS
-from leanline.features.examples import Examples
+from leanline.features.schema import SAMPLE_ROWS
+from leanline.features.skipped import Skipped
 from leanline.interrupts import Interrupts
-from leanline.jit import F64, F64_3
-from leanline.learn import race
 from leanline.learn.methods import METHODS, method_named
 from leanline.learn.methods.rule import Method
 from leanline.learn.metrics import Metrics
-from leanline.learn.team import Candidate
-from leanline.model.core import Core
-from leanline.model.feed import Feed
-from leanline.model.skipped import Skipped, usable_rows
+from leanline.learn.rule import Rule, left_to_tune, with_defaults
+from leanline.model.learner import Learner, Step
+from leanline.model.plan import Plan
 from leanline.parallel import run_all
 from leanline.read.batches import Source
 from leanline.read.options import ReadOptions
-from leanline.settings import RULE, Settings, flag
+from leanline.settings import Settings, flag, names_of
+from leanline.training.beginning import Beginning
+from leanline.training.feed import Feed
+from leanline.training.options import RunOptions
+from leanline.training.trainer import Trainer
+from leanline.tune.judge import Judge
+from leanline.tune.opening import Opening
+from leanline.tune.rates import Climber, first_guess, sparsity_unit
+from leanline.tune.sample import Sample, affordable_rows
+from leanline.tune.scale import Scale, measure, rounded
+from leanline.tune.search import Circumstances
 
 log = logging.getLogger("leanline")
 
@@ -49,122 +55,130 @@ _EVERY = 10
 def compare_methods(
     sources: Sequence[Source],
     settings: Settings,
-    options: ReadOptions,
+    reading: ReadOptions,
+    options: RunOptions,
     progress: Callable[[int], None],
 ) -> dict[str, Any]:
-    for name in sorted(settings.given & {"l1", "threshold", "passes", "max_weights", "average"}):
+    for name in sorted(settings.given & {"l1", "threshold", "max_weights", "average"}):
         raise UsageError(f"{flag(name)} has no use with compare, which sweeps the size in one pass")
     names = [settings.method] if "method" in settings.given else METHODS
-    methods = [
-        m for m in map(method_named, names) if (settings.schedule or "adaptive") in m.schedules
-    ]
-    core = Core(Settings(**{n: getattr(settings, n) for n in settings.given - {"method", *RULE}}))
-    skipped = Skipped(options.skip_bad_rows)
+    schedule = settings.schedule or "adaptive"
+    methods = [method for method in map(method_named, names) if schedule in method.schedules]
+    # With a rule given, the opening settles only what all methods share.
+    shared = {n: getattr(settings, n) for n in settings.given - {"method", *names_of("method")}}
+    if settings.learning_rate is None and settings.intercept:
+        shared.setdefault("baseline", "auto")
+    learner = Learner(Plan.blank(Settings(**shared, learning_rate=1, beta=1, l1=0)))
+    skipped, known = Skipped(reading.skip_bad_rows), Circumstances(shuffle=options.shuffle)
 
     with (
         Interrupts() as interrupts,
-        contextlib.closing(Feed(core, dict.fromkeys(sources), options, interrupts)) as feed,
+        contextlib.closing(Feed(learner, dict.fromkeys(sources), reading, interrupts)) as feed,
     ):
-        if not feed.open():
+        beginning = Beginning(learner, feed, known, waits=True)
+        beginning.settle(is_sorted=False, teaches=True)
+        if learner.plan.is_blank:
+            feed.check_end()
             raise DataError(f"{sources[0].name}: no rows to learn from")
-        sample = feed.sample()
-        scale = core.measure(sample)
-        baseline, teams = scale.baseline if settings.baseline is None else settings.baseline, []
-        for method in methods:
-            best = _best_rate(core, method, settings, sample, scale._replace(baseline=baseline))
-            teams.append(
-                core.new_team(method, _sweep(method, best, scale, feed.size), None, baseline)
-            )
-        del sample
-        core.install(core.new_learner(teams))
-        tallies = [[Metrics(core.loss) for _ in team.candidates] for team in teams]
-        for part in feed.deck.parts if feed.deck else ():
-            skipped.note(part)
-        for lesson in filter(None, feed.lessons()):
-            stop = usable_rows(lesson.examples, options.skip_bad_rows)
-            for _, outcomes, labels, weights in core.learn(lesson.examples, stop, fresh=False):
-                jobs = (
-                    functools.partial(_tally, *team, labels, weights)
-                    for team in zip(tallies, outcomes, strict=True)
+        rows = beginning.opening.labelled if feed.ended else None
+        seed = options.seed if beginning.shuffled else None
+        rules = _rules(learner.plan, methods, settings, beginning.opening, seed, rows)
+        learner.start(learner.plan, rules)
+        tallies = {_name(rule): Metrics(rule.loss) for rule in rules}
+        for step in _steps(learner, feed, beginning, skipped, options.seed):
+            jobs = (
+                functools.partial(
+                    tallies[_name(state.rule)].add, outcomes, step.labels, step.weights
                 )
-                run_all(jobs, threads=len(labels) > WORTH_THREADS)
-            skipped.note(lesson.examples)
+                for state, outcomes in zip(learner.states, step.outcomes, strict=True)
+            )
+            run_all(jobs, threads=len(step.labels) > WORTH_THREADS)
             interrupts.check()
-            progress(core.rows)
+            progress(learner.rows)
+        feed.check_end()
     skipped.report()
-    if not core.rows:
+    if not learner.rows:
         raise DataError(f"{sources[0].name}: no labelled rows to learn from")
-    if core.learner.evicted:
-        log.warning("evicted %s features to stay within --memory", f"{core.learner.evicted:,}")
-    return _summary(core, tallies)
+    if learner.evicted:
+        log.warning("evicted %s features to stay within --memory", f"{learner.evicted:,}")
+    return _summary(learner, [tallies[_name(state.rule)] for state in learner.states])
 
 
-def _tally(tallies: Sequence[Metrics], planes: F64_3, labels: F64, weights: F64) -> None:
-    for tally, plane in zip(tallies, planes, strict=True):
-        tally.add(plane, labels, weights)
+def _name(rule: Rule) -> tuple[object, ...]:
+    return rule.method.name, *rule.parameters
 
 
-def _best_rate(
-    core: Core, method: Method, settings: Settings, sample: Sequence[Examples], scale: race.Scale
-) -> Candidate:
-    """The winner of a race over the opening rows, with no sparsity."""
-    usable = (*method.defaults, "learning_rate", "beta", "schedule")
-    given = {
-        name: value for name, value in ({"every": _EVERY} | settings.rule).items() if name in usable
-    }
-    rule = race.complete(method, given | ({method.sparsity: 0.0} if method.sparsity else {}))
-    trial = core.new_team(
-        method, *race.starting_field(method, core.loss, rule, scale), scale.baseline
-    )
-    core.install(core.new_learner([trial]))
-    for examples in sample:
-        labelled = np.cumsum(~np.isnan(examples.labels))
-        list(
-            core.learn(
-                examples,
-                int(np.searchsorted(labelled, SAMPLE_ROWS - core.rows, "right")),
-                fresh=False,
-            )
-        )
-    return trial.candidates[trial.leader]
+def _steps(
+    learner: Learner, feed: Feed, beginning: Beginning, skipped: Skipped, seed: int
+) -> Iterator[Step]:
+    if shuffled := beginning.shuffled:
+        for part in shuffled.parts:
+            skipped.note(part)
+        for examples, _ in shuffled.shuffled(seed, 0):
+            yield from learner.learn(examples, 0, len(examples))
+        return
+    trainer = Trainer(learner, skipped, Circumstances())
+    for items in feed.prepared(beginning.items), feed:
+        for item in filter(None, items):
+            yield from trainer.learn(item, 0)
 
 
-def _sweep(method: Method, best: Candidate, scale: race.Scale, rows: int | None) -> list[Candidate]:
-    if method.sparsity is None:
+def _rules(
+    plan: Plan,
+    methods: Iterable[Method],
+    settings: Settings,
+    opening: Opening,
+    seed: int | None,
+    rows: int | None,
+) -> list[Rule]:
+    sample = Sample.of(plan, opening.spaced(min(SAMPLE_ROWS, affordable_rows(plan, opening))), seed)
+    judge, scale = Judge(sample, horizon=1), measure(sample.rows, plan.loss, plan.baselines[0])
+    shared = {n: v for n, v in plan.rule.settings.items() if n not in names_of("method")}
+    rules = []
+    for method in methods:
+        given = {"every": _EVERY, **settings.of_kind("method")}
+        own = with_defaults(method, {n: v for n, v in given.items() if n in method.settings})
+        rule = dataclasses.replace(plan.rule, method=method, settings=shared | own)
+        rule = first_guess(rule, names := left_to_tune(method, own), scale)
+        if plan.loss.task == "regression":
+            judge.forgive_wild_rows(rule)
+        best = Climber(judge.verdicts, judge.verdict(rule), names).tune_rates()
+        rules += _sweep(best.rule, scale, rows)
+    return rules
+
+
+def _sweep(best: Rule, scale: Scale, rows: int | None) -> list[Rule]:
+    if (sparsity := best.method.sparsity) is None:
         return [best]
-    unit, levels = race.sparsity_unit(method, best, scale)[0], _TOTAL
-    if method.sparsity == "threshold":
+    unit, levels = sparsity_unit(best, scale)[0], _TOTAL
+    if sparsity == "threshold":
         levels = _THRESHOLD
-    elif best.get("l1_growth") != "fixed":
+    elif best.settings.get("l1_growth") != "fixed":
         unit, levels = (unit / rows, _TOTAL) if rows else (unit, _PER_ROW)
-    return [{**best, method.sparsity: race.rounded(unit * level)} for level in levels]
+    return [best.but(**{sparsity: rounded(unit * level)}) for level in levels]
 
 
-def _summary(core: Core, tallies: list[list[Metrics]]) -> dict[str, Any]:
-    learner, results = core.learner, []
-    for team, team_tallies in zip(learner.teams, tallies, strict=True):
-        defaults = {"schedule": "adaptive", **team.method.defaults}
-        for k, (candidate, tally) in enumerate(zip(team.candidates, team_tallies, strict=True)):
-            settings = {
-                n: candidate[n] for n in RULE if n in candidate and candidate[n] != defaults.get(n)
+def _summary(learner: Learner, tallies: Sequence[Metrics]) -> dict[str, Any]:
+    results, shared = [], {name: value for name, value in learner.plan.chosen.items() if value}
+    for state, tally in zip(learner.states, tallies, strict=True):
+        method, given = state.rule.method, state.rule.settings
+        defaults = {"schedule": "adaptive", **method.defaults}
+        own = {n: given[n] for n in names_of("method") if given.get(n) != defaults.get(n)}
+        results.append(
+            {
+                "method": method.name,
+                "settings": own | shared,
+                "nonzeros": state.nonzeros(),
+                **tally.summary(),
             }
-            settings |= {"baseline": team.board.baseline} if team.board.baseline else {}
-            nonzeros = team.nonzeros(len(learner.vocabulary), k)
-            results.append(
-                {
-                    "method": team.method.name,
-                    "settings": settings,
-                    "nonzeros": nonzeros,
-                    **tally.summary(),
-                }
-            )
+        )
     best = min(results, key=lambda result: result["loss"])
     excess = best.get("deviance", 2 * best["loss"]) / 2  # a poisson loss has no natural zero
     near = [result for result in results if result["loss"] <= best["loss"] + NEAR_BEST * excess]
     return {
-        "rows": core.rows,
+        "rows": learner.rows,
         "features": learner.features,
-        "loss": core.loss.name,
+        "loss": learner.plan.loss.name,
         "results": results,
         "best": best,
         "smallest": min(near, key=lambda result: (result["nonzeros"], result["loss"])),

@@ -1,6 +1,7 @@
 """The errors that leanline raises on purpose."""
 
 import importlib.util
+from collections.abc import Sequence
 
 
 class LeanlineError(ValueError):
@@ -37,3 +38,13 @@ def quoted(text: object, limit: int = 60) -> str:
     """A user's value, fit for a one-line message."""
     text = str(text)
     return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+def listed(texts: Sequence[object], most: int = 8, limit: int = 60) -> str:
+    """The first of a user's values."""
+    shown = [quoted(text, limit) for text in texts[:most]]
+    return ", ".join([*shown, "…"] if len(texts) > most else shown)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -8,9 +8,10 @@ import itertools
 import os
 import queue
 import threading
+import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -82,8 +83,38 @@ def _helpers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(worker_count(), "leanline")
 
 
+_LOCKS: weakref.WeakSet[Any] = weakref.WeakSet()
+_HELD: list[Any] = []
+COMPILER_LOCK = threading.RLock()
+"""Taken last, since a kernel may be compiled under any other."""
+
+
+def fork_safe_lock() -> "threading.RLock":
+    """A fork waits for it, so that the child gets whole what it guards, and finds it free."""
+    with COMPILER_LOCK:
+        _LOCKS.add(lock := threading.RLock())
+    return lock
+
+
+def _hold_locks() -> None:
+    with COMPILER_LOCK:
+        locks = [*sorted(_LOCKS, key=id), COMPILER_LOCK]
+    for lock in locks:
+        lock.acquire()
+    _HELD[:] = locks
+
+
+def _release_locks() -> None:
+    locks, _HELD[:] = _HELD.copy(), []
+    for lock in locks:
+        lock.release()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)
+    os.register_at_fork(
+        before=_hold_locks, after_in_parent=_release_locks, after_in_child=_release_locks
+    )
 
 
 def run_all(jobs: Iterable[Callable[[], T]], threads: bool = True) -> list[T]:

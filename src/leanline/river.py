@@ -48,10 +48,10 @@ class Classifier(base.Classifier):
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
         if not self.model.rows:
             return dict.fromkeys(self.classes, 1 / len(self.classes))
-        if self.model.core.loss.task == "multiclass":
+        if self.model.stored.plan.loss.task == "multiclass":
             return dict(zip(self.classes, self.model.predict_proba_one(x).values(), strict=True))
         score = self.model.predict_one(x)
-        if not self.model.core.loss.predicts_mean:  # a margin says only which side
+        if not self.model.stored.plan.loss.predicts_mean:  # a margin says only which side
             score = float(score > 0)
         return {self.classes[0]: 1 - score, self.classes[1]: score}
 

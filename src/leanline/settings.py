@@ -4,125 +4,124 @@
 """
 
 import dataclasses
-import difflib
 import math
 import numbers
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args, get_origin
 
 from leanline.errors import UsageError
 from leanline.learn.losses import LOSSES
 from leanline.learn.methods import METHODS
-from leanline.read.options import ReadOptions
 
 if TYPE_CHECKING:
     MethodName: TypeAlias = str
     LossName: TypeAlias = str
 else:
     MethodName, LossName = Literal[METHODS], Literal[LOSSES]
-Schedule: TypeAlias = Literal["adaptive", "sqrt", "constant"]
-Growth: TypeAlias = Literal["fixed", "linear"]
 
-ROLES = ("category", "number", "text", "timestamp", "ignore")
-RULE = ("learning_rate", "beta", "l1", "l2", "schedule", "l1_growth", "threshold", "every", "rho")
-"""The settings of the learning rule, in which the candidates of a race differ."""
-PER_RUN = ("passes", "shuffle", "seed")
-ADJUSTABLE = (*PER_RUN, "negative_rate", "max_weights", "memory", "min_count")
-"""The settings that may change when a model is resumed."""
-
-_CHOICES = {
-    "method": METHODS,
-    "loss": LOSSES,
-    "schedule": get_args(Schedule),
-    "l1_growth": get_args(Growth),
-}
 _HUGE = 1e50
-_RANGES: dict[str, tuple[type, float, float]] = {
-    "learning_rate": (float, 1 / _HUGE, _HUGE),
-    "beta": (float, 0, _HUGE),
-    "l1": (float, 0, _HUGE),
-    "l2": (float, 0, _HUGE),
-    "rho": (float, 0, _HUGE),
-    "threshold": (float, 0, math.inf),
-    "baseline": (float, -_HUGE, _HUGE),
-    "negative_rate": (float, 1e-12, 1),
-    "every": (int, 1, 2**53),
-    "passes": (int, 1, math.inf),
-    "seed": (int, 0, math.inf),
-    "max_weights": (int, 1, math.inf),
-    "min_count": (int, 1, 255),
-}
+_ABOVE_ZERO, _FROM_ZERO, _COUNT = (1 / _HUGE, _HUGE), (0.0, _HUGE), (1, 2**53)
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+
+
+def setting(default: Any, *kinds: str, span: tuple[float, float] | None = None) -> Any:
+    """A field of these kinds: a `role` of columns; one of the `method`'s own; one that says what
+    the `labels` mean; or one that is `adjustable` once a model has learned. A number must lie in
+    `span`, and be whole if its ends are."""
+    return dataclasses.field(default=default, metadata={"kinds": kinds, "span": span})
+
+
+def check_fields(options: Any) -> None:
+    """Hold a dataclass to its spans and `Literal` choices, and give its values their plain types."""
+    for field in dataclasses.fields(options):
+        name, value = field.name, getattr(options, field.name)
+        types = [field.type, *get_args(field.type)]
+        choices = [c for kind in types if get_origin(kind) is Literal for c in get_args(kind)]
+        if value is None or (isinstance(value, str) and value in choices):
+            continue
+        if span := field.metadata.get("span"):
+            value = _number(name, value, *span)
+        elif choices:
+            raise UsageError(f"{flag(name)} must be one of {', '.join(choices)}")
+        elif field.type in (bool, bool | None):
+            value = bool(value)
+        elif field.type in (str, str | None):
+            value = str(value)
+        object.__setattr__(options, name, value)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    label: str = "label"
+    label: str = setting("label", "labels")
     """The label column. Default: label. Without a header, the columns are c1, c2, ..."""
-    weight: str | None = None
+    weight: str | None = setting(None, "labels")
     """A column of row weights."""
-    category: Sequence[str] = ()
+    category: Sequence[str] = setting((), "role")
     """Columns with one feature for each value. Every role is repeatable and takes globs."""
-    number: Sequence[str] = ()
+    number: Sequence[str] = setting((), "role")
     """Columns of numbers, in any unit."""
-    text: Sequence[str] = ()
+    text: Sequence[str] = setting((), "role")
     """Columns of free text."""
-    timestamp: Sequence[str] = ()
+    timestamp: Sequence[str] = setting((), "role")
     """Columns of dates or epoch times, which give the hour and the weekday."""
-    ignore: Sequence[str] = ()
+    ignore: Sequence[str] = setting((), "role")
     """Columns to leave out."""
     cross: Sequence[str] = ()
-    """A,B or A,B,C: cross these columns or namespaces. Repeatable; '*,*' is all pairs."""
+    """A,B: cross two to four columns or namespaces. Repeatable; '*,*' is all pairs."""
 
     method: MethodName = "ftrl"
     """The learning rule."""
     loss: LossName | None = None
     """Default: from the labels."""
-    learning_rate: float | None = None
-    """α. Default: tunes itself."""
-    beta: float | None = None
+    learning_rate: float | None = setting(None, "method", span=_ABOVE_ZERO)
+    """α. Default: tunes itself, and then so does the rest of the plan."""
+    beta: float | None = setting(None, "method", span=_FROM_ZERO)
     """β in the adaptive rate α/(β + √n). Default: tunes itself."""
-    l1: float | None = None
+    l1: float | None = setting(None, "method", span=_FROM_ZERO)
     """The L1 penalty: a total for ftrl, and per row for the others. Default: tunes itself."""
-    l2: float | None = None
+    l2: float | None = setting(None, "method", span=_FROM_ZERO)
     """The L2 penalty of ftrl, rda and fobos. Default: 0."""
-    schedule: Schedule | None = None
+    schedule: Literal["adaptive", "sqrt", "constant"] | None = setting(None, "method")
     """The rate: α/(β + √n), α/√t or α. Default: adaptive."""
-    l1_growth: Growth | None = None
+    l1_growth: Literal["fixed", "linear"] | None = setting(None, "method")
     """Whether ftrl's bar is l1 or t·l1. Default: fixed."""
-    threshold: float | None = None
+    threshold: float | None = setting(None, "method", span=(0.0, math.inf))
     """θ: only smaller weights are truncated. Default: ∞; tunes itself in simple-truncation."""
-    every: int | None = None
+    every: int | None = setting(None, "method", span=_COUNT)
     """K: truncate on every K-th row. Default: 1."""
-    rho: float | None = None
+    rho: float | None = setting(None, "method", span=_FROM_ZERO)
     """ρ of enhanced rda. Default: 0."""
     intercept: bool = True
     """Learn an intercept."""
-    baseline: float | None = None
-    """A constant added to every margin. Default: 0, unless a self-tuned regression needs one."""
+    baseline: float | Literal["auto"] | None = setting(None, span=(-_HUGE, _HUGE))
+    """A constant added to every margin, or auto: the best constant for the opening rows. Default:
+    auto when self-tuning, and otherwise 0."""
+    clip: float | None = setting(None, span=(1 / _HUGE, math.inf))
+    """The largest error that a regression learns from, so that a wild label does little harm.
+    Default: far beyond the opening's labels when self-tuning, and otherwise none."""
     average: bool | None = None
-    """Early on, score with a running mean of the weights. Default: on when softmax or a
-    regression tunes its own learning rate."""
+    """Early on, score with a running mean of the weights. Default: when self-tuning, if it helps."""
+    opening: int | None = setting(None, span=_COUNT)
+    """The first rows, which settle roles, classes, the scales of numbers, and whatever tunes itself.
+    Default: up to 262,144 when anything tunes itself."""
+    horizon: int | None = setting(None, "adjustable", span=_COUNT)
+    """How many rows after learning the model is used, which self-tuning aims for. Default: a good
+    part of the opening; 1 for single rows; the rows between checkpoints for a live stream."""
 
-    passes: int = 1
-    """Passes over the data. Metrics come from the first."""
-    shuffle: bool | None = None
-    """Learn in a seeded random order. Default: only if the input is grouped by label."""
-    seed: int = 0
-    """The seed of the shuffle."""
-    positive: str | None = None
+    positive: str | None = setting(None, "labels")
     """The positive class. Default: 1, true, yes or positive, or else the clearly rarer label."""
-    classes: Sequence[str] = ()
+    classes: Sequence[str] = setting((), "labels")
     """A,B,...: all the classes, when the first rows don't show them."""
-    negative_rate: float = 1.0
+    negative_rate: float = setting(1.0, "labels", "adjustable", span=(1e-12, 1.0))
     """The share of its negatives that the data kept. Predictions are for the full traffic."""
-    max_weights: int | None = None
+    max_weights: int | None = setting(None, "adjustable", span=_COUNT)
     """Score with only the N weights that have the most evidence."""
-    memory: str = "4GB"
+    memory: str = setting("4GB", "adjustable")
     """The budget for training state. When it fills, the features with least evidence go."""
-    min_count: int = 1
+    min_count: int = setting(1, "adjustable", span=(1, 255))
     """The sightings after which a feature gets state."""
 
     if TYPE_CHECKING:
@@ -135,19 +134,14 @@ class Settings:
         return settings
 
     def __post_init__(self) -> None:
-        tidy: dict[str, Any] = {role: _names(getattr(self, role)) for role in ROLES}
-        tidy["cross"] = tuple(map(_cross, _names(self.cross, keep_groups=True)))
-        classes = _names(self.classes)
+        check_fields(self)
+        tidy: dict[str, Any] = {role: tuple(map(str, _listed(self, role))) for role in ROLES}
+        tidy["cross"] = tuple(map(_cross, _listed(self, "cross")))
+        classes = list(map(str, _listed(self, "classes")))
         classes = classes[0].split(",") if len(classes) == 1 else classes
-        tidy["classes"] = tuple(str(name).strip() for name in classes)
-        tidy["label"], tidy["memory"] = str(self.label), str(self.memory)
-        tidy |= {n: str(v) for n in ("weight", "positive") if (v := getattr(self, n)) is not None}
-        tidy |= {n: _number(n, v) for n in _RANGES if (v := getattr(self, n)) is not None}
+        tidy["classes"] = tuple(name.strip() for name in classes)
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
-        for name, choices in _CHOICES.items():
-            if getattr(self, name) not in (None, *choices):
-                raise UsageError(f"{flag(name)} must be one of {', '.join(choices)}")
         if self.memory_bytes < 1 << 16:
             raise UsageError("--memory must be at least 64KB")
         if self.weight is not None and self.weight.casefold() == self.label.casefold():
@@ -163,13 +157,20 @@ class Settings:
     def crosses(self) -> tuple[tuple[str, ...], ...]:
         return tuple(tuple(cross.split(",")) for cross in self.cross)
 
-    @property
-    def rule(self) -> dict[str, Any]:
-        """The settings of the learning rule that were given."""
-        return {name: value for name in RULE if (value := getattr(self, name)) is not None}
+    def of_kind(self, kind: str) -> dict[str, Any]:
+        """Those that are set."""
+        return {n: value for n in names_of(kind) if (value := getattr(self, n)) is not None}
 
     def as_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+def names_of(kind: str) -> tuple[str, ...]:
+    fields = dataclasses.fields(Settings)
+    return tuple(field.name for field in fields if kind in field.metadata.get("kinds", ()))
+
+
+ROLES = names_of("role")
 
 
 def flag(name: str) -> str:
@@ -177,49 +178,40 @@ def flag(name: str) -> str:
 
 
 def as_flags(settings: Mapping[str, Any]) -> str:
-    return " ".join(
-        f"{flag(name)} {str(value).removesuffix('.0')}" for name, value in settings.items()
-    )
+    """As a shell takes them."""
+    words = []
+    for name, value in settings.items():
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, bool):
+                words.append(flag(name if item else f"no_{name}"))
+            elif isinstance(item, str):
+                words.append(flag(name) + ("=" if item[:1] == "-" else " ") + shlex.quote(item))
+            else:
+                words.append(f"{flag(name)} {str(item).removesuffix('.0')}")
+    return " ".join(words)
 
 
-def split_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
-    """Python keywords as settings and options for reading. None is the same as leaving one out."""
-    settings, reading = ({f.name for f in dataclasses.fields(c)} for c in (Settings, ReadOptions))
-    given = {name: value for name, value in keywords.items() if value is not None}
-    for switch in ("intercept", "average", "shuffle", "header"):
-        if given.pop(f"no_{switch}", False):
-            given[switch] = False
-    for name in given.keys() - settings - reading:
-        close = difflib.get_close_matches(name, settings | reading, 1)
-        raise TypeError(f"there is no setting {name!r}" + "".join(f"; try {c!r}" for c in close))
-    return (
-        Settings(**{name: value for name, value in given.items() if name in settings}),
-        {name: value for name, value in given.items() if name in reading},
-    )
-
-
-def _names(value: Any, keep_groups: bool = False) -> tuple[Any, ...]:
-    values = [value] if isinstance(value, str | int) else value
-    return tuple(values if keep_groups else map(str, values))
+def _listed(settings: Settings, name: str) -> list[Any]:
+    value = getattr(settings, name)
+    return [value] if isinstance(value, str | int) else list(value)
 
 
 def _cross(cross: Any) -> str:
     parts = [str(part).strip() for part in (cross.split(",") if isinstance(cross, str) else cross)]
-    if len(parts) not in (2, 3):
-        raise UsageError(f"--cross {cross} must name two or three columns, as in site,ad")
+    if not 2 <= len(parts) <= 4:
+        raise UsageError(f"--cross {cross} must name two to four columns, as in site,ad")
     return ",".join(parts)
 
 
-def _number(name: str, value: Any) -> Any:
-    kind, low, high = _RANGES[name]
+def _number(name: str, value: Any, low: float, high: float) -> Any:
+    kind = type(low)
     if (
         not isinstance(value, numbers.Real)
         or not low <= float(value) <= high
         or kind(value) != value
     ):
-        span = f"from {low:g}" + (f" to {high:g}" if high < _HUGE else "")
+        span = f"from {low:g}" + (f" to {high:g}" if high < _COUNT[1] else "")
         span = "above 0" if low == 1 / _HUGE else span
-        raise UsageError(
-            f"{flag(name)} must be a {'whole ' * (kind is int)}number {span}, not {value!r}"
-        )
+        noun = "whole number" if kind is int else "number"
+        raise UsageError(f"{flag(name)} must be a {noun} {span}, not {value!r}")
     return kind(value)

@@ -11,8 +11,8 @@ A frame with other columns, or with roles or crosses named, is read as a table i
 
 import inspect
 import numbers
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -37,50 +37,49 @@ from sklearn.utils.validation import (
 from leanline.api import Model
 from leanline.jit import F64
 from leanline.learn.losses import LOSSES, loss_named
-from leanline.model.resuming import adjust
 from leanline.read.columns import is_numeric
 from leanline.read.frames import as_arrow, reordered
 from leanline.read.lines import MatrixSource
-from leanline.settings import ROLES, Settings
+from leanline.read.sources import sources_of
+from leanline.settings import ROLES, Settings, names_of
 
 _LABEL, _WEIGHT = "(label)", "(weight)"
+
+
+_OWN_PARAMETERS = {"fit_intercept": True, "passes": 1, "shuffle": True, "random_state": None}
+
+FEW_ROWS = 10_000
+"""A smaller `partial_fit` is too little to settle anything for good."""
+
+F = TypeVar("F", bound=Callable[..., None])
+
+
+def _with_parameters(**defaults: Any) -> Callable[[F], F]:
+    """Spell out `**settings` in a signature, which is where scikit-learn looks for parameters."""
+    left_out = {"method", "intercept", *names_of("labels")}
+    settings = dict.fromkeys(name for name in Settings().as_dict() if name not in left_out)
+
+    def decorate(init: F) -> F:
+        keywords = (
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+            for name, default in (settings | _OWN_PARAMETERS | defaults).items()
+        )
+        *first, _ = inspect.signature(init).parameters.values()
+        vars(init)["__signature__"] = inspect.Signature([*first, *keywords])
+        return init
+
+    return decorate
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are the settings of `leanline.train`, under scikit-learn's names where it has
     its own: `fit_intercept` and `random_state`. Those left at None tune or infer themselves."""
 
-    def __init__(
-        self,
-        method: str = "ftrl",
-        *,
-        loss: str | None = None,
-        learning_rate: float | None = None,
-        beta: float | None = None,
-        l1: float | None = None,
-        l2: float | None = None,
-        schedule: str | None = None,
-        l1_growth: str | None = None,
-        threshold: float | None = None,
-        every: int | None = None,
-        rho: float | None = None,
-        baseline: float | None = None,
-        average: bool | None = None,
-        fit_intercept: bool = True,
-        passes: int = 1,
-        shuffle: bool = True,
-        random_state: Any = None,
-        max_weights: int | None = None,
-        memory: str | None = None,
-        min_count: int | None = None,
-        category: Sequence[str] | None = None,
-        number: Sequence[str] | None = None,
-        text: Sequence[str] | None = None,
-        timestamp: Sequence[str] | None = None,
-        ignore: Sequence[str] | None = None,
-        cross: Sequence[Any] | None = None,
-    ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+    @_with_parameters()
+    def __init__(self, method: str = "ftrl", **settings: Any) -> None:
+        bound = inspect.signature(type(self).__init__).bind(self, method, **settings)
+        bound.apply_defaults()
+        self.__dict__.update(list(bound.arguments.items())[1:])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -128,12 +127,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31)
         model = None if whole else getattr(self, "model_", None)
         if model is None:
-            own = {"fit_intercept", "random_state", "passes", "shuffle", "class_weight", "loss"}
+            own = {*_OWN_PARAMETERS, "class_weight", "loss"}
             settings = {name: value for name, value in self.get_params().items() if name not in own}
             columns = {"label": _LABEL, "weight": _WEIGHT} if self._reads_tables else {}
             model = Model(
                 **settings, **columns, **task, intercept=self.fit_intercept, shuffle=False
             )
+        is_few = not whole and len(y) < FEW_ROWS
         if self._reads_tables:
             data = X.append_column(_LABEL, [y]).append_column(_WEIGHT, [weights])
             order = (
@@ -141,10 +141,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             )
             data = data if order is None else reordered(data, order)
         else:
+            X, y = (X.copy(), y.copy()) if is_few else (X, y)  # they may be kept
             data = MatrixSource(X, y, weights, seed if whole and self.shuffle else None)
-        if passes != model.core.settings.passes:
-            adjust(model.core, Settings(passes=passes))
-        self.model_ = model.learn(data)
+        if is_few:
+            model._learn_some(*sources_of(data))
+        else:
+            model.learn(data, passes=passes)
+        self.model_ = model
         return self
 
     def _input(self, X: Any) -> Any:
@@ -155,22 +158,21 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _weights(self) -> tuple[F64, F64, list[str] | None]:
         """The weights by output and feature, the intercepts, and a table's feature names."""
         check_is_fitted(self)
-        table, board = self.model_.weights(), self.model_.core.learner.team.board
+        table, plan = self.model_.weights(), self.model_.stored.plan
+        count = len(plan.baselines)
         outputs = (
-            table["class"].cast(pa.int64()).to_numpy()
-            if board.outputs > 1
-            else np.zeros(len(table), int)
+            table["class"].cast(pa.int64()).to_numpy() if count > 1 else np.zeros(len(table), int)
         )
         values = table["weight"].to_numpy()
-        first = board.outputs * bool(board.intercept or board.baseline)
+        first = count if plan.given.intercept or any(plan.baselines) else 0
         if self._reads_tables:
             coded = table["feature"].slice(first).combine_chunks().dictionary_encode()
             names, columns = coded.dictionary.to_pylist(), coded.indices.to_numpy()
         else:
             names, columns = None, table["feature"].slice(first).cast(pa.int64()).to_numpy()
-        weights = np.zeros((board.outputs, self.n_features_in_ if names is None else len(names)))
+        weights = np.zeros((count, self.n_features_in_ if names is None else len(names)))
         weights[outputs[first:], columns] = values[first:]
-        return weights, values[:first].copy() if first else np.zeros(board.outputs), names
+        return weights, values[:first].copy() if first else np.zeros(count), names
 
     @property
     def intercept_(self) -> F64:
@@ -190,17 +192,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """Logistic regression by default, softmax for more than two classes, or `loss="hinge"`."""
 
-    def __init__(self, method: str = "ftrl", *, class_weight: Any = None, **settings: Any) -> None:
+    @_with_parameters(class_weight=None)
+    def __init__(self, method: str = "ftrl", **settings: Any) -> None:
         super().__init__(method, **settings)
-        self.class_weight = class_weight
-
-    # scikit-learn reads the parameters from the signature.
-    __init__.__signature__ = inspect.signature(_Estimator.__init__).replace(  # type: ignore[attr-defined]
-        parameters=[
-            *inspect.signature(_Estimator.__init__).parameters.values(),
-            inspect.signature(__init__).parameters["class_weight"],
-        ]
-    )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leanline
-from tests.helpers import FIXED, clicks, values, weights, write
+from tests.helpers import FIXED, FLAGS, clicks, values, weights, write
 
 
 def features(value, role, **others):
@@ -141,13 +141,32 @@ def test_epoch_times_are_told_from_ids_by_their_name():
     assert leanline.train(table(cells, "user"), **FIXED).columns == {"user": "number"}
 
 
-@pytest.mark.parametrize("dirt", ["abc", "inf", "1e999", "?", "1,5"])
+@pytest.mark.parametrize("dirt", ["inf", "1e999", "1,5"])
 def test_a_dirty_cell_is_a_bad_row_and_not_a_change_of_role(dirt):
     rows = table([*range(30), dirt, *range(30)])
     with pytest.raises(leanline.DataError, match=r"row 31: column 'x': .* is not a finite number"):
         leanline.train(rows)
     skipping = leanline.train(rows, skip_bad_rows=True, **FIXED)
     assert weights(skipping) == weights(leanline.train(rows[:30] + rows[31:], **FIXED))
+
+
+@pytest.mark.parametrize("word", ["V57", "?"])
+@pytest.mark.parametrize("at", [30, 12_000])
+def test_a_word_among_inferred_numbers_is_a_feature_and_is_counted(cli, word, at):
+    data = write("a.csv", table([*range(at), word, *range(30), word]))
+    result = cli("train", data, "-o", "m", "--json", *FLAGS)
+    assert result.json["stray_words"] == {"x": 2}
+    assert "took 2 words among the numbers of x" in result.err
+    model = leanline.load("m")
+    assert (model.columns, model.evaluate(data).rows) == ({"x": "number"}, at + 32)
+    assert f"x={word}" in weights(model)
+    with pytest.raises(leanline.DataError, match="is not a finite number"):
+        leanline.train(data, number="x")
+
+
+def test_a_word_among_numbers_is_refused_by_a_model_that_never_met_one():
+    with pytest.raises(leanline.DataError, match="is not a finite number"):
+        leanline.train(table(range(50))).predict_one({"x": "abc"})
 
 
 def test_a_hex_id_that_happens_to_be_all_digits_does_not_make_later_ones_errors():
@@ -184,6 +203,10 @@ def test_crosses():
     row = [{"label": 1, "a": "x", "b": ["p", "q"], "c": "z"}]
     plain = {"a=x", "b=p", "b=q", "c=z"}
     assert values(row, cross=[("C", "a")]).keys() - plain == {"c=z & a=x"}
+    assert values([row[0] | {"d": "w"}], cross="d,a,b,c").keys() - plain - {"d=w"} == {
+        "d=w & a=x & b=p & c=z",
+        "d=w & a=x & b=q & c=z",
+    }
     assert values(row, cross="a,b,c").keys() - plain == {"a=x & b=p & c=z", "a=x & b=q & c=z"}
     pairs = {
         name: value for name, value in values(row, cross=["*,*", "a,c"]).items() if "&" in name

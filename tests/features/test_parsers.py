@@ -9,8 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import leanline
-from leanline.features.decimals import parse_number, parse_numbers
 from leanline.jit import F64, I64, U8, kernel
+from leanline.jit.decimals import parse_number, parse_numbers
 from leanline.jit.memory import load_two_words
 from leanline.jit.vectors import WIDE, load_wide, store
 from leanline.read.batches import padded

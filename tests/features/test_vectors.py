@@ -89,7 +89,7 @@ SPACES = st.dictionaries(
     st.sampled_from("abcdefghijkl"), st.lists(st.sampled_from("xyz"), min_size=1, unique=True)
 )
 CROSSES = st.lists(
-    st.lists(st.sampled_from("ab**"), min_size=2, max_size=3), min_size=1, max_size=3
+    st.lists(st.sampled_from("ab**"), min_size=2, max_size=4), min_size=1, max_size=3
 )
 
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 import leanline
-from leanline.model import file
 from leanline.read.options import ReadOptions
 from leanline.spark import merge, tasks
+from leanline.store import file
 from tests.helpers import weights
 
 SETTINGS = {"learning_rate": 0.1, "beta": 1, "l1": 1, "category": "*"}
@@ -35,7 +35,7 @@ def log(rows, loss, seed):
 
 
 def run_round(model, shards, arrival=list):
-    shared, total = file.to_bytes(model.core), sum(map(len, shards))
+    shared, total = file.to_bytes(model.stored), sum(map(len, shards))
     shares, parts = {at: len(shard) / total for at, shard in enumerate(shards)}, []
     for at, shard in enumerate(shards):
         batches = shard.append_column(tasks.PARTITION, [np.full(len(shard), at)]).to_batches(999)
@@ -48,8 +48,8 @@ def run_round(model, shards, arrival=list):
             if bucket == tasks.TALLIES:
                 tallies.append(pickle.loads(part))
             else:
-                merge.apply_changes(model.core, merge.from_bytes(part))
-    merge.finish_round(model.core, tallies)
+                merge.apply_changes(model.stored, merge.from_bytes(part))
+    merge.finish_round(model.stored, tallies)
     return model
 
 
@@ -87,5 +87,5 @@ def test_the_order_of_arrival_changes_no_bit():
 def test_a_shard_sends_only_what_it_changed():
     data = log(3000, "logistic", 0)
     model = leanline.train(data, **SETTINGS)
-    features, _ = merge.learn_shard(model.core, tasks.FrameSource(data[:1]), 0.5, ReadOptions())
+    features, _ = merge.learn_shard(model.stored, tasks.FrameSource(data[:1]), 0.5, ReadOptions())
     assert len(features) == 6

@@ -12,11 +12,13 @@ PROGRAM = """
 import logging, sys
 from leanline.learn.losses import loss_named
 from leanline.learn.methods import method_named
-from leanline.learn.team import Team
+from leanline.learn.rule import Rule
+from leanline.learn.state import State
 logging.basicConfig(level=logging.INFO)
-team = Team(method_named(sys.argv[1]), loss_named("logistic"), [{"learning_rate": 1, "beta": 1}])
-team.state(2)[0, 1] = 6, 2
-print(team.weights(2)[1, 0])
+settings = {"learning_rate": 1, "beta": 1, "schedule": "adaptive"}
+state = State(Rule(method_named(sys.argv[1]), loss_named("logistic"), settings, (0.0,)))
+state.records[1] = 6, 2
+print(state.weights()[1, 0])
 """
 
 

@@ -196,7 +196,7 @@ def test_fobos_catches_up_over_a_gap_that_would_overflow_a_product():
         ({"l1": math.nan}, "--l1 must be a number"),
         ({"every": 1.5, "method": "simple-truncation"}, "whole number"),
         ({"memory": "lots"}, "not a size"),
-        ({"cross": ["a"]}, "two or three"),
+        ({"cross": ["a"]}, "two to four"),
     ],
 )
 def test_settings_that_make_no_sense_are_refused(rule, message):

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leanline.model.tables import csv_rows
 from leanline.read.columns import from_numpy
+from leanline.store.csv_text import csv_rows
 
 
 def lines(values):

@@ -44,15 +44,15 @@ def test_damage_anywhere_is_noticed():
 
 def test_a_newer_format_says_to_upgrade():
     leanline.train(clicks(), output="m", **FIXED)
-    with pytest.raises(leanline.ModelError, match=r"format 2.*Upgrade"):
+    with pytest.raises(leanline.ModelError, match=r"format 3.*Upgrade"):
         leanline.load(
-            write("m", Path("m").read_bytes().replace(b"model, format 1", b"model, format 2"))
+            write("m", Path("m").read_bytes().replace(b"model, format 2", b"model, format 3"))
         )
 
 
 def test_a_model_with_other_keys_is_refused(monkeypatch):
     leanline.train(clicks(), output="m", **FIXED)
-    monkeypatch.setattr("leanline.model.file.seed_and_group", lambda name: (1, 1))
+    monkeypatch.setattr("leanline.store.file.seed_and_group", lambda name: (1, 1))
     with pytest.raises(leanline.ModelError, match="other feature keys"):
         leanline.load("m")
 

@@ -65,7 +65,7 @@ def test_ctrl_c_leaves_the_model_usable_and_its_count_true(request):
 def test_a_bad_single_row_changes_nothing():
     model = leanline.train(clicks(50), **FIXED)
     before = pickle.dumps(model)
-    for row, label in ({"price": "abc"}, 1), ({"price": 3}, "maybe"), ([1, 2], 1):
+    for row, label in ({"price": "1,5"}, 1), ({"price": 3}, "maybe"), ([1, 2], 1):
         with pytest.raises(leanline.DataError):
             model.learn_one(row, label)
     assert pickle.dumps(model) == before

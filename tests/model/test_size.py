@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import leanline
-from leanline.model import file
+from leanline.store import file
 from tests.helpers import FIXED, clicks, column, floats, vw_text, weights, write
 
 
@@ -46,7 +46,7 @@ def test_a_parquet_export_scores_alike_and_cannot_be_resumed(settings):
     assert weights(export) == weights(model)
     model.save("m")
     for name in "m", "small.parquet":
-        lean = leanline.Model.around(file.load(Path(name), for_scoring=True))
+        lean = leanline.Model.around(file.load_scorer(Path(name)))
         assert lean.margins(rows).tolist() == model.margins(rows).tolist()
     with pytest.raises(leanline.ModelError, match="scoring export"):
         export.learn(rows)
@@ -65,7 +65,9 @@ def test_named_exports_are_not_formulas():
     assert len(json.loads(Path("w.json").read_text())) == 2
 
 
-@pytest.mark.parametrize("settings", [FIXED, {**FIXED, "cross": "user,ad", "min_count": 2}, {}])
+@pytest.mark.parametrize(
+    "settings", [FIXED, {**FIXED, "cross": "user,ad", "min_count": 2}, {**FIXED, "average": True}]
+)
 def test_eviction_depends_on_the_rows_alone_and_costs_little(settings):
     lines = vw_text(30_000, ids=10**6).splitlines(keepends=True)
     whole = leanline.train(write("all.vw", "".join(lines)), memory="64KB", **settings)

@@ -126,7 +126,7 @@ def test_ambiguous_files_are_refused_by_their_cause(text, settings, message):
         ("1,s1,3\n", "has 3 cells"),
         ("1,s1,3,4,a,b\n", "has 6 cells"),
         ('1,s1,3,4,"never closed\n', "quote is not closed"),
-        ("1,s1,3,abc,x\n", "column 'price': 'abc'"),
+        ("1,s1,3,4..2,x\n", "column 'price': '4..2'"),
         ("maybe,s1,3,4,x\n", "label 'maybe'"),
     ],
 )

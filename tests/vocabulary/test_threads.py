@@ -8,7 +8,7 @@ import pyarrow as pa
 import leanline
 from leanline.features.rows import Detail, blank_names, empty_rows
 from leanline.vocabulary.index import Policy
-from leanline.vocabulary.vocabulary import Vocabulary, nothing_found
+from leanline.vocabulary.vocabulary import Vocabulary, empty_lookup
 from tests.helpers import FIXED, weights, write
 
 
@@ -42,7 +42,7 @@ def test_a_reader_never_takes_the_slot_of_a_key_that_is_just_being_added():
         while len(wrong) < 2000 and reader.is_alive():
             vocabulary = Vocabulary(300, 100)
             _, vocabularies[0] = vocabulary.table, vocabulary
-            vocabulary.intern(added, np.ones(1), 0, 1, nothing_found(300), policy)
+            vocabulary.intern(added, np.ones(1), 0, 1, empty_lookup(300), policy)
     finally:
         done.set()
         reader.join()

@@ -1,7 +1,9 @@
 """The command line: `commands` declares it, and this turns its failures into exit statuses."""
 
 import contextlib
+import errno
 import gc
+import io
 import logging
 import os
 import signal
@@ -24,6 +26,15 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with contextlib.suppress(OSError):  # nobody is listening, which must not stop the work
             print(printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+class _ClosedOutput(io.TextIOBase):
+    """Standard output, for a program that was started without one."""
+
+    def write(self, text: object) -> int:
+        raise OSError(errno.EBADF, "it is closed", "standard output")
+
+    buffer = property(lambda self: self)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -58,6 +69,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin for nothing
     gc.set_threshold(1_000_000)  # imports make many objects and no garbage
+    sys.stdout = sys.stdout or _ClosedOutput()
+    sys.stderr = sys.stderr or io.StringIO()
     signal.signal(signal.SIGTERM, raise_interrupted)
     signal.signal(signal.SIGINT, raise_interrupted)
     status = run(sys.argv[1:])

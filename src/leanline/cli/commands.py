@@ -1,7 +1,6 @@
 """The commands and their options. Each imports what it needs when it runs, so `--help` is quick."""
 
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from cyclopts import App, Parameter
 from leanline.errors import UsageError, require_extra
 from leanline.read.options import ReadOptions
 from leanline.settings import Settings
+from leanline.training.options import RunOptions
 
 
 def _version() -> str:
@@ -32,6 +32,7 @@ Data = Annotated[
 ]
 ModelFile = Annotated[Path, Parameter(help="A saved model, or a .parquet export.")]
 Learning = Annotated[Settings | None, Parameter(name="*", group="Settings")]
+Running = Annotated[RunOptions | None, Parameter(name="*", group="This run")]
 Reading = Annotated[ReadOptions | None, Parameter(name="*", group="Reading")]
 Report = Annotated[Path | None, Parameter(help="Write a self-contained HTML page to this file.")]
 Switch = Annotated[bool, Parameter(negative=())]
@@ -44,25 +45,10 @@ def _begin(quiet: bool) -> None:
     logging.getLogger("leanline").setLevel(logging.WARNING if quiet else logging.INFO)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Files:
-    output: Annotated[Path | None, Output] = None
-    """Where to save the model."""
-    resume: Path | None = None
-    """Go on from this model. It needs no other setting, and skips the rows that it has learned."""
-    checkpoint_every: str | None = None
-    """Save to -o this often: a time such as 60s, or a row count. An existing -o is resumed."""
-    overwrite: Switch = False
-    """With checkpoints, start afresh although -o exists."""
-    predictions: Path | None = None
-    """Write each row's prediction, from before it was learned, to this file."""
-    report: Report = None
-
-
 @app.command(sort_key=1)
 def train(
     *data: Data,
-    files: Annotated[Files | None, Parameter(name="*", group="Files")] = None,
+    run: Running = None,
     settings: Learning = None,
     reading: Reading = None,
     json: Json = False,
@@ -72,7 +58,7 @@ def train(
     _begin(quiet)
     from leanline.cli.train import run_training
 
-    run_training(data, files or Files(), settings or Settings(), reading or ReadOptions(), json)
+    run_training(data, run or RunOptions(), settings or Settings(), reading or ReadOptions(), json)
 
 
 @app.command(sort_key=2)
@@ -87,15 +73,16 @@ def predict(
 ) -> None:
     """Write a prediction for each row, as CSV on standard output."""
     _begin(quiet)
-    from leanline.model import atomic, file, predictions, scoring
     from leanline.read.sources import sources_of
+    from leanline.score import predictions, scoring
+    from leanline.store import atomic, file
 
     sources = sources_of(data)
     if output:
         atomic.check_output(output, [model, *(source.path for source in sources)])
-    core = file.load(model, for_scoring=True)
-    with predictions.open_predictions(core, output, keep, sources) as writer:
-        scoring.write_predictions(core, sources, reading or ReadOptions(), writer)
+    scorer = file.load_scorer(model)
+    with predictions.open_predictions(scorer, output, keep, sources) as writer:
+        scoring.write_predictions(scorer, sources, reading or ReadOptions(), writer)
 
 
 @app.command(sort_key=3)
@@ -117,16 +104,17 @@ def evaluate(
     """Score labelled rows without learning."""
     _begin(quiet)
     from leanline.cli import display
-    from leanline.model import atomic, file, insight, scoring
     from leanline.read.sources import sources_of
+    from leanline.score import insight, scoring
+    from leanline.store import atomic, file
 
     sources = sources_of(data)
     if report:
         from leanline.report import write_report
 
         atomic.check_output(report, [model, *(source.path for source in sources)])
-    scorer = file.load(model, for_scoring=True)
-    scorer.schema.label = label or scorer.schema.label
+    scorer = file.load_scorer(model)
+    scorer = scorer.with_label(label) if label else scorer
     metrics, skipped = scoring.evaluate(scorer, sources, reading or ReadOptions(), negative_rate)
     scores = metrics.summary() | {"skipped": skipped}
     if report:
@@ -135,7 +123,7 @@ def evaluate(
             insight.describe(file.load(model), 30),
             scores | {"calibration": metrics.calibration()},
         )
-    print(display.as_json(scores) if json else display.scores_text(scores, scorer.loss))
+    print(display.as_json(scores) if json else display.scores_text(scores, scorer.plan.loss))
 
 
 @app.command(sort_key=4)
@@ -150,14 +138,15 @@ def inspect(
     """Show a model's settings, columns, size, and the weights that matter most."""
     _begin(quiet)
     from leanline.cli import display
-    from leanline.model import file, insight
+    from leanline.score import insight
+    from leanline.store import file
 
-    core = file.load(model)
-    described = insight.describe(core, max(top, 0))
+    stored = file.load(model)
+    described = insight.describe(stored, max(top, 0))
     if json:
         print(display.as_json(described))
     else:
-        display.show_model(described, core.loss)
+        display.show_model(described, stored.plan.loss)
 
 
 @app.command(sort_key=5)
@@ -173,10 +162,11 @@ def export(
 ) -> None:
     """Write a small scoring model (.parquet), or the weights by name (.csv, .json)."""
     _begin(quiet)
-    from leanline.model import atomic, file, insight
+    from leanline.store import atomic, file
+    from leanline.store.export import export
 
     atomic.check_output(output, [model])
-    insight.export(file.load(model), output, max_weights)
+    export(file.load(model), output, max_weights)
 
 
 @app.command(sort_key=6)
@@ -185,6 +175,8 @@ def compare(
     plot: Annotated[
         Path | None, Parameter(help="Draw the curves to this .png or .svg file.")
     ] = None,
+    shuffle: Annotated[bool | None, Parameter(help="As in train.")] = None,
+    seed: Annotated[int, Parameter(help="The seed of the shuffle.")] = 0,
     settings: Learning = None,
     reading: Reading = None,
     json: Json = False,
@@ -194,8 +186,8 @@ def compare(
     _begin(quiet)
     from leanline.cli import display
     from leanline.compare import compare_methods
-    from leanline.model.atomic import check_output
     from leanline.read.sources import sources_of
+    from leanline.store.atomic import check_output
 
     sources = sources_of(data)
     if plot:
@@ -207,7 +199,11 @@ def compare(
         check_output(plot, [source.path for source in sources])
     with display.Progress() as progress:
         comparison = compare_methods(
-            sources, settings or Settings(), reading or ReadOptions(), progress.count
+            sources,
+            settings or Settings(),
+            reading or ReadOptions(),
+            RunOptions(shuffle=shuffle, seed=seed),
+            progress.count,
         )
     if plot:
         draw_comparison(plot, comparison)

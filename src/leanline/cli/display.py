@@ -9,12 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from leanline.cli import printable
-from leanline.learn import race
+from leanline.errors import counted
 from leanline.learn.losses.rule import Loss
-from leanline.model import insight
-from leanline.model.core import Core
-from leanline.model.training import Run
-from leanline.settings import RULE, as_flags
+from leanline.model.plan import Plan
+from leanline.score import insight
+from leanline.settings import as_flags
+from leanline.training.run import Run
+from leanline.tune.reasons import tuned_flags
 
 log = logging.getLogger("leanline")
 
@@ -51,26 +52,28 @@ def scores_text(scores: Mapping[str, Any], loss: Loss) -> str:
 
 
 def summary_text(run: Run, summary: Mapping[str, Any], seconds: float) -> str:
-    core = run.core
+    plan, total = run.learner.plan, summary["total_rows"]
     others = [f"{summary[name]:,} {name}" for name in ("skipped", "unlabelled") if summary[name]]
-    others += [f"{core.rows:,} in all"] * (core.rows != summary["rows"])
-    lines = [
-        f"learned {summary['rows']:,} rows in {seconds:.1f} s"
-        + f" ({', '.join(others)})" * bool(others)
-    ]
+    others += [f"{total:,} in all"] if total != summary["rows"] else []
+    asides = f" ({', '.join(others)})" if others else ""
+    lines = [f"learned {summary['rows']:,} rows in {seconds:.1f} s{asides}"]
     if summary["rows"]:
-        lines.append("progressive " + ", ".join(figures(summary, core.loss)))
+        lines.append("progressive " + ", ".join(figures(summary, plan.loss)))
+    if "later_loss" in summary:
+        lines.append(
+            f"that flatters the model, which follows the latest rows: expect a "
+            f"{insight.loss_title(plan.loss.name)} of about {summary['later_loss']:.5g} on later ones"
+        )
     lines.append(f"{summary['nonzeros']:,} non-zero weights, of {summary['features']:,} features")
+    for name, count in summary["stray_words"].items():
+        lines.append(f"took {counted(count, 'word')} among the numbers of {name} as categories")
     if summary["evicted"]:
         lines.append(
-            f"evicted {summary['evicted']:,} features to stay within --memory "
-            f"{core.settings.memory}"
+            f"evicted {summary['evicted']:,} features to stay within --memory {plan.given.memory}"
         )
-    if flags := insight.tuned_flags(core):
-        racing = f" (leads {summary['racing']} that race until row {race.LENGTH:,})" * bool(
-            summary["racing"]
-        )
-        lines.append(f"tuned: {flags}{racing}")
+    lines += summary["reasons"]
+    if flags := tuned_flags(plan):
+        lines.append(f"tuned: {flags}")
     if run.checkpoints and run.checkpoints.longest_pause:
         lines.append(
             f"the longest checkpoint paused learning for {run.checkpoints.longest_pause:.2f} s"
@@ -82,21 +85,18 @@ def _roles_text(columns: Mapping[str, str]) -> str:
     by_role = collections.defaultdict(list)
     for name, role in columns.items():
         by_role[role].append(name)
-    more = {
-        role: f", and {len(n) - NAMES_SHOWN:,} more" * (len(n) > NAMES_SHOWN)
-        for role, n in by_role.items()
-    }
-    return "\n".join(
-        f"  {role:<10} {', '.join(n[:NAMES_SHOWN])}{more[role]}" for role, n in by_role.items()
-    )
+    for names in by_role.values():
+        if len(names) > NAMES_SHOWN:
+            names[NAMES_SHOWN:] = [f"and {len(names) - NAMES_SHOWN:,} more"]
+    return "\n".join(f"  {role:<10} {', '.join(names)}" for role, names in by_role.items())
 
 
-def _task_text(core: Core) -> str:
-    classes, task = core.target.classes, core.loss.task
+def _task_text(plan: Plan) -> str:
+    classes, task = plan.target.classes, plan.loss.task
     about = f", {len(classes)} classes" if task == "multiclass" else ""
     about += f", positive class {classes[1]!r}" if task == "binary" else ""
-    label = f"  {'label':<10} {core.schema.label}\n" * (core.schema.kind == "table")
-    return f"{core.method.name} with {core.loss.name} loss{about}\n{label}".rstrip()
+    label = f"\n  {'label':<10} {plan.schema.label}" if plan.schema.kind == "table" else ""
+    return f"{plan.method.name} with {plan.loss.name} loss{about}{label}"
 
 
 class Progress:
@@ -107,7 +107,7 @@ class Progress:
         self._terminal = sys.stderr.isatty()
         self._due = self._began + (REDRAW_SECONDS if self._terminal else FIRST_LINE_SECONDS)
         self._live: Any = None
-        self._columns: int | None = None
+        self._plan: Plan | None = None
         self._rows = 0
 
     def __enter__(self) -> Self:
@@ -118,20 +118,25 @@ class Progress:
             self._live.stop()
 
     def follow(self, run: Run) -> None:
-        core = run.core
-        if self._columns is None:
-            log.info("%s", _task_text(core))
-        if len(core.schema.columns) > (self._columns or 0):
-            new = list(core.schema.columns.values())[self._columns :]
-            log.info("%s", _roles_text({column.name: column.role for column in new}))
-        self._columns = len(core.schema.columns)
-        if self._is_due(rows := core.rows - run.first_row) and run.metrics:
-            parts = [self._pace(rows), *figures(run.metrics.summary(), core.loss)]
-            if core.history:
-                parts.append(f"about {core.history[-1].nonzeros:,} non-zero weights")
+        learner, plan = run.learner, run.learner.plan
+        if plan is not self._plan:
+            self._describe(plan)
+        if self._is_due(rows := learner.rows - run.first_row):
+            parts = [self._pace(rows), *figures(run.metrics.summary(), plan.loss)]
+            if learner.history:
+                parts.append(f"about {learner.history[-1].nonzeros:,} non-zero weights")
             if run.recent:
-                parts.append(f"\n  recent {scores_text(run.recent.summary(), core.loss)}")
+                parts.append(f"\n  recent {scores_text(run.recent.summary(), plan.loss)}")
             self._show(", ".join(parts).replace(", \n", "\n"))
+
+    def _describe(self, plan: Plan) -> None:
+        """Whatever is new in it."""
+        old, self._plan = self._plan, plan
+        if not old or _task_text(plan) != _task_text(old):
+            log.info("%s", _task_text(plan))
+        known = old.schema.roles if old else {}
+        if new := {n: role for n, role in plan.schema.roles.items() if known.get(n) != role}:
+            log.info("%s", _roles_text(new))
 
     def count(self, rows: int) -> None:
         if self._is_due(rows):
@@ -189,17 +194,17 @@ def _print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[ob
 
 def show_model(model: Mapping[str, Any], loss: Loss) -> None:
     settings = model["settings"]
-    rule = as_flags(
-        {name: settings[name] for name in ("method", "loss", *RULE) if name in settings}
-    )
     state = "a scoring export" if model["scoring_only"] else f"{model['features']:,} features"
     lines = [
-        rule + f" (leads a race of {model['racing']})" * bool(model["racing"]),
+        insight.rule_flags(settings),
         f"{model['rows']:,} rows learned, {model['nonzeros']:,} non-zero weights, {state}",
         "progressive " + ", ".join(figures(model, loss)),
-        *[f"classes: {', '.join(model['classes'][:NAMES_SHOWN])}"] * bool(model["classes"]),
-        *[f"crosses: {' '.join(settings.get('cross', ()))}"] * ("cross" in settings),
+        *model["reasons"],
     ]
+    if model["classes"]:
+        lines.append(f"classes: {', '.join(model['classes'][:NAMES_SHOWN])}")
+    if "cross" in settings:
+        lines.append(f"crosses: {' '.join(settings['cross'])}")
     print(printable("\n".join(lines)))
     shares, roles = model["importance"], model["columns"]
     columns = list(dict.fromkeys([*shares, *roles]))[:NAMES_SHOWN]
@@ -208,7 +213,7 @@ def show_model(model: Mapping[str, Any], loss: Loss) -> None:
         ["column", "role", "evidence"],
         ([n, roles.get(n, ""), f"{shares.get(n, 0):.1%}"] for n in columns),
     )
-    by_class = ["class"] * (loss.task == "multiclass")
+    by_class = ["class"] if loss.task == "multiclass" else []
     _print_table(
         "Weights with most evidence",
         ["feature", *by_class, "weight"],

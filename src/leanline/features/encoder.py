@@ -1,6 +1,7 @@
-"""From any batch to examples, under one schema."""
+"""From any batch to examples, under one schema. Nothing here changes anything, so any thread may
+call it."""
 
-import collections
+import dataclasses
 import itertools
 from collections.abc import Sequence
 
@@ -9,87 +10,83 @@ import numpy as np
 from leanline.errors import DataError, UsageError
 from leanline.features.crosses import WILDCARD, groups_in
 from leanline.features.examples import Examples, RawLabels
-from leanline.features.from_sparse import code_labels, encode_sparse, sparse_labels
-from leanline.features.from_table import BoundTable
 from leanline.features.keys import seed_and_group
 from leanline.features.rows import Detail
 from leanline.features.schema import Schema
+from leanline.features.sparse.encoder import Parsed, code_labels, encode_sparse, read_sparse_labels
+from leanline.features.table.encoder import BoundTable
+from leanline.features.table.inference import Samples, check_options, new_columns
+from leanline.jit import I32
 from leanline.read.batches import Batch, Table, Want
 from leanline.read.dicts import DictTable
+from leanline.read.lines import Lines
 from leanline.read.options import tidy_name
 
-SAMPLE_ROWS = 10_000
-"""What is inferred, is inferred from this many rows."""
 
-
-def _is_table(batch: Batch, schema: Schema) -> bool:
-    """Whether to read the batch as cells. Dicts suit either kind of model."""
+def as_table(batch: Batch, schema: Schema) -> Table | None:
+    """The batch, if it is to be read as cells. Dicts suit either kind of model."""
     if schema.kind == "sparse" and isinstance(batch, DictTable):
-        return False
+        return None
     if schema.kind is not None and isinstance(batch, Table) != (schema.kind == "table"):
         kinds = ["a table", "svmlight or Vowpal Wabbit text, or a matrix"]
         was, now = kinds if schema.kind == "table" else kinds[::-1]
         raise DataError(f"{batch.source.name} is {now}, but the model learns from {was}")
-    return isinstance(batch, Table)
+    return batch if isinstance(batch, Table) else None
 
 
-def _enough(detail: Detail, schema: Schema) -> Detail:
-    return Detail.ALL if schema.crosses else detail
+def kept_parsed(batch: Batch, grouped: bool) -> Batch:
+    """For a batch that will be read several times. Crosses need it `grouped`."""
+    detail = Detail.ALL if grouped else Detail.NAMES
+    return Parsed(batch, detail) if isinstance(batch, Lines) else batch
 
 
 def read_labels(batch: Batch, schema: Schema) -> RawLabels:
     """The labels as written, which needs no roles and no classes."""
-    if _is_table(batch, schema):
-        assert isinstance(batch, Table)
-        return BoundTable(batch, schema, labelled=True, growing=False).raw_labels()
-    return sparse_labels(encode_sparse(batch, schema.label, Detail.KEYS))
+    if table := as_table(batch, schema):
+        return BoundTable(table, schema, labelled=True, growing=False).raw_labels()
+    return read_sparse_labels(batch, schema.label)
 
 
-def count_labels(raws: Sequence[RawLabels], most: int) -> collections.Counter[str]:
-    """Among the first `most` labelled rows."""
-    counts: collections.Counter[str] = collections.Counter()
-    for raw in raws:
-        counts.update(raw.counted(most - counts.total()))
-    return +counts
+def sampled_cells(schema: Schema, sample: Sequence[tuple[Batch, I32]]) -> Samples:
+    """Of these rows of these batches. Empty unless they are tables."""
+    return [
+        (BoundTable(table.head(int(rows[-1]) + 1), schema, labelled=True, growing=True).grid, rows)
+        for batch, rows in sample
+        if len(rows) and (table := as_table(batch, schema))
+    ]
 
 
-def settle_columns(schema: Schema, batches: Sequence[Batch]) -> None:
-    """Fix the kind of input, and the roles of the columns that the first rows show."""
-    tables = [b for b in batches if _is_table(b, schema) and isinstance(b, Table)]
+def settled(
+    schema: Schema, sample: Sequence[tuple[Batch, I32]], scaled: bool, provisional: bool
+) -> Schema:
+    """With the kind of input, and the columns that these rows of these batches show."""
+    tables = [table for batch, _ in sample if (table := as_table(batch, schema))]
     if not tables:
-        _check_sparse_options(schema, batches)
-        schema.kind = "sparse"
-        return
-    samples, room = [], SAMPLE_ROWS
-    for table in tables:
-        if room > 0:
-            samples.append(
-                BoundTable(table.head(room), schema, labelled=True, growing=True).sample(room)
-            )
-            room -= len(samples[-1][1])
-    names = tables[0].names
-    if names is not None or (tables[0].source.path and room < SAMPLE_ROWS - 100):
-        grids = [grid for grid, _ in samples]
-        if tables[0].maps:  # with the keys that are ignored
-            grids.append(tables[0].head(SAMPLE_ROWS).grid(lambda name: Want.TEXT))
+        _check_sparse_options(schema, [batch for batch, _ in sample])
+        return dataclasses.replace(schema, kind="sparse")
+    first, cells = tables[0], sampled_cells(schema, sample)
+    if first.names is not None or (first.source.path and sum(len(r) for _, r in cells) > 100):
+        grids = [grid for grid, _ in cells]
+        if first.maps:  # with the keys that are ignored
+            grids.append(first.grid(lambda name: Want.TEXT))
         shown = (name for grid in grids for shape in grid.shapes for name in shape.names)
-        known = itertools.chain(tables[0].source.all_names, names or (), shown)
-        schema.check_options(list(dict.fromkeys(known)))
-    places = {tidy_name(name): at for at, name in enumerate(names or ())}
-    columns = sorted(schema.newcomers(samples), key=lambda c: places.get(c.name, len(places)))
-    with schema.lock:
-        schema.kind, schema.header = "table", names or ()
-        for column in columns:
-            schema.add(column)
+        known = itertools.chain(first.source.all_names, first.names or (), shown)
+        check_options(schema.columns, schema.crosses, list(dict.fromkeys(known)))
+    places = {tidy_name(name): at for at, name in enumerate(first.names or ())}
+    found = new_columns(schema.columns, cells, scaled, provisional)
+    schema = schema.with_columns(sorted(found, key=lambda c: places.get(c.name, len(places))))
+    return dataclasses.replace(schema, kind="table", header=schema.header or first.names or ())
 
 
 def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
-    unused = [role for role, patterns in schema.patterns.items() if patterns]
-    for option in unused + ["weight"] * bool(schema.weight) + ["label"] * (schema.label != "label"):
-        raise UsageError(f"--{option} names a column, but {batches[0].source.name} has none")
+    columns = schema.columns
+    options = {**columns.given_roles.by_value, "weight": columns.weight}
+    for option, given in (options | {"label": schema.label != "label"}).items():
+        if given:
+            raise UsageError(f"--{option} names a column, but {batches[0].source.name} has none")
     if named := {name for cross in schema.crosses for name in cross} - {WILDCARD}:
         encoded = (encode_sparse(batch, schema.label, Detail.ALL).rows for batch in batches)
-        groups = {g for rows in encoded for g in groups_in(rows)[0]}
+        groups = {group for rows in encoded for group in groups_in(rows)}
         for name in sorted(name for name in named if seed_and_group(name)[1] not in groups):
             raise UsageError(
                 f"--cross names {name!r}, but the first rows have no such namespace. "
@@ -97,44 +94,34 @@ def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
             )
 
 
-def encode(batch: Batch, schema: Schema, labelled: bool, detail: Detail = Detail.KEYS) -> Examples:
-    """Changes nothing, so any thread may call it. If names are asked for, the batch is to be
-    learned, and the result has no version if the batch has something to teach the schema."""
-    growing, detail = detail > Detail.KEYS, _enough(detail, schema)
-    if not _is_table(batch, schema):
+def encode(
+    batch: Batch,
+    schema: Schema,
+    labelled: bool,
+    detail: Detail = Detail.KEYS,
+    teaching: slice | None = None,
+    halts: bool = False,
+) -> Examples:
+    """If names are asked for, the batch is to be learned. The rows in `teaching` are learned next,
+    up to a bad one if that `halts` learning, and the result's schema has what they teach: new
+    columns, and the scales of numbers. Without them it has no schema if they would teach it any."""
+    growing, detail = detail > Detail.KEYS, Detail.ALL if schema.crosses else detail
+    if (table := as_table(batch, schema)) is None:
         examples = encode_sparse(batch, schema.label, detail)
-        examples.version = schema.version
+        examples.schema = schema
         if labelled:
             assert schema.target is not None
             code_labels(examples, schema.target)
         else:
             examples.labels[:] = np.nan
         return examples
-    assert isinstance(batch, Table)
-    bound = BoundTable(batch, schema, labelled, growing)
+    bound = BoundTable(table, schema, labelled, growing)
     bound.require_columns()
-    examples = bound.encode(detail)
-    if (
-        growing
-        and any(b.unknown for b in bound.bindings)
-        and schema.newcomers([bound.sample(batch.size)])
-    ):
-        examples.version = None
+    is_new = growing and any(binding.unknown for binding in bound.bindings)
+    newcomers = new_columns(schema.columns, [(bound.grid, bound.data_rows())]) if is_new else []
+    if newcomers and teaching:
+        bound = BoundTable(table, schema.with_columns(newcomers), labelled, growing)
+    examples = bound.encode(detail, teaching, halts)
+    if newcomers and not teaching:
+        examples.schema = None
     return examples
-
-
-def encode_in_turn(batch: Batch, schema: Schema, halts: bool) -> Examples:
-    """Encode the next batch to be learned: new columns get roles, and scales take their samples."""
-    if not _is_table(batch, schema):
-        return encode(batch, schema, labelled=True, detail=Detail.NAMES)
-    assert isinstance(batch, Table)
-    with schema.lock:
-        bound = BoundTable(batch, schema, labelled=True, growing=True)
-        bound.require_columns()
-        if columns := schema.newcomers([bound.sample(batch.size)]):
-            for column in columns:
-                schema.add(column)
-            bound = BoundTable(batch, schema, labelled=True, growing=True)
-        examples = bound.encode(_enough(Detail.NAMES, schema), teach=True, halts=halts)
-        schema.version += examples.version is None
-        return examples

@@ -1,9 +1,10 @@
 """A batch, encoded: its features, its labels, and what was wrong with it."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from leanline.features.labels import BadLabelError, Target, canonical
 from leanline.features.rows import LARGEST_VALUE, Rows
 from leanline.jit import F64, I32, I64, U64
 from leanline.read.batches import Batch
+
+if TYPE_CHECKING:
+    from leanline.features.schema import Schema
 
 HEAVIEST = 1e30
 
@@ -28,14 +32,17 @@ class Examples:
     problems: dict[int, Callable[[int], str]] = field(default_factory=dict)
     """The bad rows, each with the means to say why."""
     tags: Callable[[], list[str] | None] = lambda: None
-    version: int | None = None
-    """The schema's version, if encoding the batch in its turn would give the same at that
-    version."""
+    schema: "Schema | None" = None
+    """The one that holds after these rows. None if they must be encoded again in their turn, since
+    they have something to teach it."""
+    strays: dict[str, int] = field(default_factory=dict)
+    """The words in each column of numbers."""
+    new_labels: dict[int, str] = field(default_factory=dict)
+    """Each label that is none of the classes, by the first row that has it."""
 
-    found: Any = None
+    lookup: Any = None
     """The vocabulary's answer for these keys, if a reading thread has already asked."""
-
-    known: Any = None
+    matrix_slots: Any = None
     """For a matrix: its other entries, if `rows` holds only those of new columns."""
 
     def __len__(self) -> int:
@@ -44,6 +51,15 @@ class Examples:
     def reject(self, rows: I64, explain: Callable[[int], str]) -> None:
         self.labels[rows] = np.nan
         self.problems = dict.fromkeys(rows.tolist(), explain) | self.problems
+
+    def usable(self, first: int, stop: int) -> int:
+        """The first bad one of these rows, or else `stop`."""
+        return min((row for row in self.problems if first <= row < stop), default=stop)
+
+    def override_weights(self) -> None:
+        """With those that came beside the rows."""
+        if (given := self.batch.given_weights()) is not None:
+            self.weights = np.where(np.isnan(given), self.weights, given)
 
     def weights_at(self, negative_rate: float) -> F64:
         """The row weights, with each negative standing for those that were left out."""
@@ -62,26 +78,34 @@ class Examples:
         )
 
 
-class RawLabels(NamedTuple):
+class RawLabels:
     """A batch's labels as they were written: row r has `names[codes[r]]`, or none if that is
     negative."""
 
-    names: list[str]
-    codes: I32
+    def __init__(
+        self, ids: U64, absent: np.ndarray, text: Callable[[int], str], numbers: Callable[[], F64]
+    ) -> None:
+        """`ids` are equal where the labels are. Only the first row with each is turned into text."""
+        self.codes, self.firsts = distinct(ids, absent)
+        self._ids, self._text, self._numbers = ids, text, numbers
 
-    def counted(self, most: int | None = None) -> collections.Counter[str]:
-        """Among the first `most` labelled rows."""
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [self._text(row) for row in self.firsts.tolist()]
+
+    def counted(self, rows: I32 | slice = slice(None)) -> collections.Counter[str]:
         counts: collections.Counter[str] = collections.Counter()
-        found = np.bincount(self.codes[self.codes >= 0][:most]).tolist()
-        for name, count in zip(self.names, found, strict=False):
-            counts[name] += count
+        codes = self.codes[rows]
+        found = np.bincount(codes[codes >= 0])
+        for code in np.flatnonzero(found).tolist():
+            counts[self._text(self.firsts.item(code))] += found.item(code)
         return counts
 
-
-def raw_labels(ids: U64, unlabelled: np.ndarray, text: Callable[[int], str]) -> RawLabels:
-    """`ids` are equal where the labels are. Only the first row with each is turned into text."""
-    codes, firsts = distinct(ids, unlabelled)
-    return RawLabels([text(row) for row in firsts.tolist()], codes)
+    def as_numbers(self) -> F64:
+        """For each row: its number, an arbitrary one for each other label, or NaN if it has none."""
+        numbers = self._numbers()
+        numbers = np.where(np.isfinite(numbers), numbers, self._ids / 2.0**64)
+        return np.where(self.codes < 0, np.nan, numbers)
 
 
 def set_classes(examples: Examples, raw: RawLabels, target: Target) -> None:
@@ -96,7 +120,7 @@ def set_classes(examples: Examples, raw: RawLabels, target: Target) -> None:
         try:
             codes[i] = (strict if len(set(target.codes.values())) == 2 else target).code(name)
         except BadLabelError as error:
-            reasons[i] = str(error)
+            reasons[i], examples.new_labels[raw.firsts.item(i)] = str(error), name
     examples.labels = codes[raw.codes]
     if reasons:
         examples.reject(

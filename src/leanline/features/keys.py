@@ -30,7 +30,7 @@ def _masks() -> U64:
 
 
 @inline
-def fold(a: Word, b: Word) -> Word:
+def mix(a: Word, b: Word) -> Word:
     high, low = multiply_wide(a, b)
     return high ^ low
 
@@ -39,14 +39,14 @@ def fold(a: Word, b: Word) -> Word:
 def _finish(first: Word, second: Word, size: Word, state: Word) -> Word:
     """The last step: a token's last 16 bytes or fewer, padded with zeros, and its whole length."""
     high, low = multiply_wide(first ^ _A, second ^ state)
-    return fold(low ^ _B ^ unsigned(size), high ^ _C)
+    return mix(low ^ _B ^ unsigned(size), high ^ _C)
 
 
 @inline
 def _hash_bytes(data: U8, start: int, end: int) -> Word:
     size, state = end - start, _C
     while rarely(end - start > 16):
-        state = fold(load_word(data, start) ^ _A, load_word(data, start + 8) ^ state)
+        state = mix(load_word(data, start) ^ _A, load_word(data, start + 8) ^ state)
         start += 16
     masks, left = _masks(), 2 * (end - start)
     first = load_word(data, start) & masks[left]
@@ -60,7 +60,7 @@ def hash_many(data: U8, starts: Words, ends: Words, first: Words, second: Words)
     sizes, states = ends - starts, splat_wide(_C)
     while rarely(ends - starts > 16):
         long = ends - starts > 16
-        states = where(long, fold(first ^ _A, second ^ states), states)
+        states = where(long, mix(first ^ _A, second ^ states), states)
         starts = where(long, starts + 16, starts)
         first, second = load_two_words(data, starts)
     first, second = first_bytes(first, ends - starts), first_bytes(second, ends - starts - 8)
@@ -117,7 +117,7 @@ def _factorize(ids: U64, codes: I32, table: I32, firsts: I64) -> int:
     count, mask = 0, len(table) - 1
     for row in range(len(ids)):
         if codes[row] >= 0:
-            at = np.int64(fold(ids[row], _C)) & mask
+            at = np.int64(mix(ids[row], _C)) & mask
             while table[at] and ids[firsts[table[at] - 1]] != ids[row]:
                 at = (at + 1) & mask
             if not table[at]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leanline.features.decimals import MINUS, PLUS
-from leanline.features.text import digits_of, put
 from leanline.jit import U8, U64, Word, inline, kernel, outline
+from leanline.jit.buffers import digits_of, put
+from leanline.jit.decimals import MINUS, PLUS
 from leanline.jit.memory import (
     PADDING,
     below_bits,
@@ -21,15 +21,19 @@ from leanline.jit.memory import (
 )
 from leanline.read.batches import SPACE
 
-WRITTEN, CELL, TOKEN, INDEX, WHOLE, LINE, NEAR, FAR, PAIR, TRIPLE = range(10)
+WRITTEN, CELL, TOKEN, INDEX, WHOLE, LINE, NEAR, FAR, PAIR = range(9)
 """Spelled out by the encoder; `site=a` and `user^age`, with their ends from the input; `17`,
-`age=39`, `age`, `age~+2` and `age@2^5`, from a number; and crosses."""
+`age=39`, `age`, `age~+2` and `age@2^5`, from a number; and crosses, whose kinds go on from PAIR
+for three and four parents."""
 
 LONGEST_TEXT, LONGEST_BORROWED = 1 << 26, 255
 """Beyond these, a note can't point into the input."""
 
 MOST_WRITTEN = 1 << 32
 """The bytes of names that notes can point into."""
+
+PARENT_BITS = 20
+"""Of the entry by which a cross's note points to a parent."""
 
 COLON, BAR, CARET, EQUALS = b":|^="
 
@@ -67,9 +71,9 @@ def numbered(kind: int, column: int, number: int) -> Word:
 
 
 @inline
-def of_cross(kind: int, first: Word, second: Word) -> Word:
+def of_cross(parents: int, first: Word, second: Word, third: Word) -> Word:
     """By the entries of all parents but the last."""
-    return first << 34 | second << 4 | kind
+    return ((third << PARENT_BITS | second) << PARENT_BITS | first) << 4 | PAIR + parents - 2
 
 
 @inline
@@ -135,10 +139,12 @@ def put_name(names: Names, keys: U64, entry: int, target: U8, to: int) -> int:
             to = _add(target, to, text, owner, token_end(text, owner, BAR))
             to = _add_word(target, to, CARET, text[owner] not in (COLON, BAR))
         return _add(target, to, text, start, start + (low & LONGEST_BORROWED))
-    first, second = high >> 2, low & 2 * _BIAS - 1
     if kind >= PAIR:
-        to = _add_word(target, _add_word(target, to, NOT_TEXT, 1), keys[first], 8)
-        return _add_word(target, to, keys[second], 8 * (kind == TRIPLE))
+        to = _add_word(target, to, NOT_TEXT, 1)
+        for i in range(kind - PAIR + 1):
+            to = _add_word(target, to, keys[low >> PARENT_BITS * i & (1 << PARENT_BITS) - 1], 8)
+        return to
+    first, second = high >> 2, low & 2 * _BIAS - 1
     if kind != INDEX:
         to = _add_column(target, to, names.columns, first)
     return to if kind == LINE else _add_number(target, to, kind, second - _BIAS)

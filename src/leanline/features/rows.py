@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leanline.features.names import Names, written
-from leanline.jit import F64, I32, I64, U8, U32, U64, Word, inline, outline, scratch
+from leanline.jit import F64, I32, I64, U8, U32, U64, Word, inline, kernel, outline, scratch
 from leanline.jit.memory import PADDING, count_bits, rarely
 from leanline.jit.vectors import (
     WIDE,
@@ -22,7 +22,12 @@ from leanline.jit.vectors import (
 MOST_FEATURES = 10_000_000
 """In one row."""
 
-TOO_MANY_FEATURES = "the row is over the limit of 10,000,000 features, crosses included"
+TOO_MANY_FEATURES = (
+    "the row is over the limit of 10,000,000 features with its crosses, or 1,000,000 to cross"
+)
+
+ENTRY_BYTES = 28
+"""With every detail."""
 
 LARGEST_VALUE = 1e100
 """Larger values could overflow the sums of squared gradients."""
@@ -64,10 +69,10 @@ class Rows(NamedTuple):
         return Rows(self.indptr[: rows + 1], *self[1:])
 
 
-class Pad(NamedTuple):
-    """What an encoder keeps from row to row."""
+class SeenKeys(NamedTuple):
+    """Finds the keys that a row repeats. An encoder keeps it from row to row."""
 
-    seen: I32
+    cells: I32
     """A hash table of the row's entries."""
     counts: I64
 
@@ -83,7 +88,7 @@ class Prefix(NamedTuple):
     seed: Word
 
 
-class Draft(NamedTuple):
+class Cursor(NamedTuple):
     """Where an encoder stands in the row that it is writing."""
 
     first: int
@@ -94,64 +99,66 @@ class Draft(NamedTuple):
     limit: int
     """The entry for which there is no room."""
     serial: int
-    """`seen` holds this plus the index of each entry of the row. Lower numbers are stale, so it
+    """`SeenKeys` holds this plus the index of each entry of the row. Lower numbers are stale, so it
     needs no clearing."""
 
 
 @inline
-def begin_row(out: Rows, pad: Pad, row: int) -> Draft:
-    if rarely(pad.counts[ENTRIES_EVER] > 1 << 30):
-        pad.counts[ENTRIES_EVER] = 0
-        for i in range(len(pad.seen)):
-            pad.seen[i] = 0
-    first, name_end = out.indptr[row], pad.counts[NAME_BYTES] if row else 0
-    limit = min(len(out.keys) - SLACK, first + len(pad.seen) // 2)
-    return Draft(first, first, name_end, limit, pad.counts[ENTRIES_EVER] + 1 - first)
+def begin_row(out: Rows, seen: SeenKeys, row: int) -> Cursor:
+    if rarely(seen.counts[ENTRIES_EVER] > 1 << 30):
+        seen.counts[ENTRIES_EVER] = 0
+        for i in range(len(seen.cells)):
+            seen.cells[i] = 0
+    first, name_end = out.indptr[row], seen.counts[NAME_BYTES] if row else 0
+    limit = min(len(out.keys) - SLACK, first + len(seen.cells) // 2)
+    return Cursor(first, first, name_end, limit, seen.counts[ENTRIES_EVER] + 1 - first)
 
 
 @inline
-def end_row(out: Rows, pad: Pad, row: int, draft: Draft, keep: bool) -> bool:
+def end_row(out: Rows, seen: SeenKeys, row: int, cursor: Cursor, keep: bool) -> bool:
     """Returns False if the row must be written again with more room."""
-    pad.counts[ENTRIES_EVER] += draft.entries - draft.first
-    out.indptr[row + 1] = draft.entries if keep else draft.first
-    if draft.name_end >= 0:
-        pad.counts[NAME_BYTES] = draft.name_end
-    return draft.name_end >= 0
+    seen.counts[ENTRIES_EVER] += cursor.entries - cursor.first
+    out.indptr[row + 1] = cursor.entries if keep else cursor.first
+    if cursor.name_end >= 0:
+        seen.counts[NAME_BYTES] = cursor.name_end
+    return cursor.name_end >= 0
 
 
 @inline
-def has_room(out: Rows, draft: Draft, name_size: int) -> bool:
+def has_room(out: Rows, cursor: Cursor, name_size: int) -> bool:
     room = len(out.names.written) - PADDING - name_size
-    return draft.entries < draft.limit and 0 <= draft.name_end < room
+    return cursor.entries < cursor.limit and 0 <= cursor.name_end < room
 
 
 @inline
-def overflowed(draft: Draft) -> Draft:
-    return Draft(draft.first, draft.entries, -1, draft.limit, draft.serial)
+def overflowed(cursor: Cursor) -> Cursor:
+    return Cursor(cursor.first, cursor.entries, -1, cursor.limit, cursor.serial)
 
 
 @inline
-def append_noted(out: Rows, draft: Draft, key: Word, value: float, group: int, note: Word) -> Draft:
+def append_noted(
+    out: Rows, cursor: Cursor, key: Word, value: float, group: int, note: Word
+) -> Cursor:
     """Add an entry that can't be in the row yet."""
-    at = draft.entries
+    at = cursor.entries
     out.keys[at] = key
     if len(out.values):
         out.values[at] = value
     elif rarely(value != 1):
-        return overflowed(draft)
+        return overflowed(cursor)
     if len(out.groups):
         out.groups[at] = group
     if len(out.names.notes):
         out.names.notes[at] = note
-    return Draft(draft.first, at + 1, draft.name_end, draft.limit, draft.serial)
+    return Cursor(cursor.first, at + 1, cursor.name_end, cursor.limit, cursor.serial)
 
 
 @inline
-def append(out: Rows, draft: Draft, key: Word, value: float, group: int, name_end: int) -> Draft:
+def append(out: Rows, cursor: Cursor, key: Word, value: float, group: int, name_end: int) -> Cursor:
     """The same for an entry whose name was just written, up to `name_end`."""
-    note, kept = written(draft.name_end, name_end), name_end if len(out.names.notes) else 0
-    draft = Draft(draft.first, draft.entries, kept, draft.limit, draft.serial)
-    return append_noted(out, draft, key, value, group, note)
+    note, kept = written(cursor.name_end, name_end), name_end if len(out.names.notes) else 0
+    cursor = Cursor(cursor.first, cursor.entries, kept, cursor.limit, cursor.serial)
+    return append_noted(out, cursor, key, value, group, note)
 
 
 @inline
@@ -164,62 +171,62 @@ def _store_kept(array: Any, at: int, vector: Any, kept: Mask) -> None:
 
 @inline
 def append_many(
-    out: Rows, draft: Draft, kept: Mask, keys: Words, values: Lanes, groups: Words, notes: Words
-) -> Draft:
+    out: Rows, cursor: Cursor, kept: Mask, keys: Words, values: Lanes, groups: Words, notes: Words
+) -> Cursor:
     """The same for some lanes. There must be room for all of them, and for values other than 1."""
-    at = draft.entries
+    at = cursor.entries
     _store_kept(out.keys, at, keys, kept)
     _store_kept(out.values, at, values, kept)
     _store_kept(out.groups, at, groups, kept)
     _store_kept(out.names.notes, at, notes, kept)
     at += count_bits(lane_bits(kept))
-    return Draft(draft.first, at, draft.name_end, draft.limit, draft.serial)
+    return Cursor(cursor.first, at, cursor.name_end, cursor.limit, cursor.serial)
 
 
 @inline
-def _twin(keys: U64, seen: I32, draft: Draft, key: Word, entry: int) -> int:
+def _twin(keys: U64, cells: I32, cursor: Cursor, key: Word, entry: int) -> int:
     """The entry of this row that already has the key. If none has, `entry` now does."""
-    mask = len(seen) - 1
+    mask = len(cells) - 1
     at = np.int64(key) & mask
-    while rarely(seen[at] >= draft.serial + draft.first):
-        if keys[seen[at] - draft.serial] == key:
-            return int(seen[at] - draft.serial)
+    while rarely(cells[at] >= cursor.serial + cursor.first):
+        if keys[cells[at] - cursor.serial] == key:
+            return int(cells[at] - cursor.serial)
         at = (at + 1) & mask
-    seen[at] = draft.serial + entry
+    cells[at] = cursor.serial + entry
     return entry
 
 
 @inline
 def add(
-    out: Rows, pad: Pad, draft: Draft, key: Word, value: float, group: int, name_end: int
-) -> Draft:
+    out: Rows, seen: SeenKeys, cursor: Cursor, key: Word, value: float, group: int, name_end: int
+) -> Cursor:
     """Like `append`, but the value of a feature that the row already has adds to that one's."""
-    twin = _twin(out.keys, pad.seen, draft, key, draft.entries)
-    if twin == draft.entries:
-        return append(out, draft, key, value, group, name_end)
+    twin = _twin(out.keys, seen.cells, cursor, key, cursor.entries)
+    if twin == cursor.entries:
+        return append(out, cursor, key, value, group, name_end)
     if not len(out.values):
-        return overflowed(draft)
+        return overflowed(cursor)
     out.values[twin] += value
-    return draft
+    return cursor
 
 
 @inline
-def merge_twins(out: Rows, pad: Pad, draft: Draft) -> Draft:
+def merge_twins(out: Rows, seen: SeenKeys, cursor: Cursor) -> Cursor:
     """Make a row that was only appended to what `add` would have made it. Where repeats are rare,
     this second pass is the faster way."""
-    for at in range(draft.first, draft.entries if draft.name_end >= 0 else 0):
-        if rarely(_twin(out.keys, pad.seen, draft, out.keys[at], at) != at):
-            return _merged_from(out, pad.seen, draft, at)
-    return draft
+    for at in range(cursor.first, cursor.entries if cursor.name_end >= 0 else 0):
+        if rarely(_twin(out.keys, seen.cells, cursor, out.keys[at], at) != at):
+            return _merged_from(out, seen.cells, cursor, at)
+    return cursor
 
 
 @outline
-def _merged_from(out: Rows, seen: I32, draft: Draft, to: int) -> Draft:
+def _merged_from(out: Rows, cells: I32, cursor: Cursor, to: int) -> Cursor:
     if not len(out.values):
-        return overflowed(draft)
+        return overflowed(cursor)
     notes = out.names.notes
-    for at in range(to, draft.entries):
-        twin = _twin(out.keys, seen, draft, out.keys[at], to)
+    for at in range(to, cursor.entries):
+        twin = _twin(out.keys, cells, cursor, out.keys[at], to)
         if twin != to:
             out.values[twin] += out.values[at]
             continue
@@ -229,7 +236,7 @@ def _merged_from(out: Rows, seen: I32, draft: Draft, to: int) -> Draft:
         if len(notes):
             notes[to] = notes[at]
         to += 1
-    return Draft(draft.first, to, draft.name_end, draft.limit, draft.serial)
+    return Cursor(cursor.first, to, cursor.name_end, cursor.limit, cursor.serial)
 
 
 def empty_rows(rows: int, entries: int, detail: Detail, valued: bool, names: Names) -> Rows:
@@ -252,6 +259,21 @@ def blank_names(size: int, text: U8 = NO_TEXT, columns: U8 = NO_TEXT) -> Names:
 _NO_NOTES = np.zeros(0, np.uint64)
 
 
+@kernel
+def copy_rows(source: Rows, chosen: I64, out: Rows, first_row: int) -> None:
+    """Write the chosen rows of `source` from `out`'s row `first_row`, in the detail that `out` has.
+    There must be room."""
+    to = out.indptr[first_row]
+    for i in range(len(chosen)):
+        for at in range(source.indptr[chosen[i]], source.indptr[chosen[i] + 1]):
+            out.keys[to], out.values[to] = source.keys[at], source.values[at]
+            out.groups[to] = source.groups[at]
+            if len(out.names.notes):
+                out.names.notes[to] = source.names.notes[at]
+            to += 1
+        out.indptr[first_row + i + 1] = to
+
+
 def _doubled(array: Any, used: int) -> Any:
     larger = scratch(2 * len(array), array.dtype)
     larger[: min(used, len(array))] = array[:used]
@@ -267,26 +289,26 @@ class RowWriter:
         """`valued` saves a false start where values other than 1 are certain."""
         self.rows = empty_rows(rows, entries, detail, valued or detail == Detail.ALL, names)
         cells = min(64 << max(entries // max(rows, 1), 32).bit_length(), SEEN_SIZE)
-        self._pad = Pad(np.zeros(cells, np.int32), np.zeros(2, np.int64))
+        self._seen = SeenKeys(np.zeros(cells, np.int32), np.zeros(2, np.int64))
 
     def fill(self, encode: Callable[..., tuple[int, bool]], *arguments: Any) -> tuple[int, bool]:
-        """`encode(rows, pad, first_row, *arguments)` returns the row it reached, and whether that
+        """`encode(rows, seen, first_row, *arguments)` returns the row it reached, and whether that
         was the end. So does this: short of the end, the row has too many features."""
-        row, done = encode(self.rows, self._pad, 0, *arguments)
+        row, done = encode(self.rows, self._seen, 0, *arguments)
         while not done:
             used, end = self.rows.indptr[row : row + 2].tolist()
             if end - used >= MOST_FEATURES:
                 return row, False
             self._grow(used, end)
-            row, done = encode(self.rows, self._pad, row, *arguments)
+            row, done = encode(self.rows, self._seen, row, *arguments)
         return row, True
 
     def _grow(self, used: int, end: int) -> None:
         """After a row that began at entry `used` ran out of room at entry `end`."""
         indptr, keys, values, groups, names = self.rows
-        seen, counts = self._pad
-        if end - used + SLACK >= len(seen) // 2:
-            self._pad = Pad(np.zeros(4 * len(seen), np.int32), counts)
+        cells, counts = self._seen
+        if end - used + SLACK >= len(cells) // 2:
+            self._seen = SeenKeys(np.zeros(4 * len(cells), np.int32), counts)
         elif end + 2 * SLACK >= len(keys):
             keys, values, groups = (_doubled(array, used) for array in (keys, values, groups))
             names = names._replace(notes=_doubled(names.notes, used))

@@ -1,7 +1,8 @@
 """Everything that knows about Numba and LLVM.
 
 `compiler` turns annotated functions into cached kernels, `vectors` and `lanes` compute with many
-numbers at once, and `memory` reaches bytes and bits. The rest of the package uses only their names.
+numbers at once, `memory` reaches bytes and bits, and `decimals` and `buffers` read and write
+text. The rest of the package uses only their names.
 """
 
 from leanline.jit.arrays import (

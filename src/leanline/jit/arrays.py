@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 class Forward(types.Array):  # type: ignore[misc]
     """An array whose indices never count from the end. Testing for that takes three instructions
-    at every access, and a register for every length."""
+    at every access, and a register for every length: 11% of training on a click log."""
 
     def __init__(self, dtype: Any, ndim: int, layout: str = "C", readonly: bool = False) -> None:
         name = f"forward({dtype}, {ndim}, {layout}, {readonly})"

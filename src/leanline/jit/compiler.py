@@ -18,11 +18,12 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import caching, cgutils, codegen, config
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
+from leanline.interrupts import Interrupts
 from leanline.jit.arrays import Forward
 from leanline.jit.pipelines import HelperCompiler, KernelCompiler
+from leanline.parallel import COMPILER_LOCK
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,7 +49,8 @@ class _Helper:
         resolve, hints = dispatcher.get_call_template, self._function.__annotations__.values()
 
         def as_annotated(arguments: Any, keywords: Any) -> Any:
-            """Numba would compile the helper again for every literal and width of integer."""
+            """Numba would compile the helper again for every literal and width of integer, which
+            makes the first run 10% longer."""
             kinds = [
                 _SCALARS.get(hint) or types.unliteral(kind)
                 for kind, hint in zip(arguments, hints, strict=False)
@@ -78,7 +80,8 @@ def kernel(function: F, variant: str = "") -> F:
 
     def build() -> Callable[..., Any]:
         nonlocal compiled
-        with global_compiler_lock:
+        # An exception from a signal would be lost in LLVM's callbacks, or crash them.
+        with COMPILER_LOCK, Interrupts():
             compiled = compiled or _compile(function, variant)
         return compiled
 
@@ -181,21 +184,36 @@ class Emitter:
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's own would make a small job take three times as long, by compiling closures again in
+    each run, and then 30% longer, by importing the compiler's library for every kernel."""
+
     def _index_key(self, sig: Any, _: Any) -> Any:
-        """The kernel's name says everything; Numba's own key differs from run to run."""
+        """The kernel's name says everything."""
         return self._py_func.__qualname__
 
+    def _files(self) -> list[Path]:
+        """Numba's index and machine code, and their checksum."""
+        stem = Path(self.cache_path, self._impl.filename_base)
+        return [Path(f"{stem}.{end}") for end in ("nbi", "1.nbc", "sum")]
+
+    def _checksum(self) -> bytes:
+        return hashlib.sha256(b"".join(path.read_bytes() for path in self._files()[:2])).digest()
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Load without importing the compiler's library, which takes longer than a small job."""
-        found = self._load_overload(sig, target_context)
-        if found is None:
-            _announce()
-            target_context.refresh()
-        return found
+        """Damaged machine code would crash the process, so only what matches its sum is loaded."""
+        with contextlib.suppress(OSError):
+            is_whole = self._files()[2].read_bytes() == self._checksum()
+            if is_whole and (found := self._load_overload(sig, target_context)):
+                return found
+        _announce()
+        target_context.refresh()
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs only the next compilation
+            self.flush()
             super().save_overload(sig, data)
+            self._files()[2].write_bytes(self._checksum())
 
 
 def _compile(function: Callable[..., Any], variant: str) -> Callable[..., Any]:
@@ -247,8 +265,11 @@ def _numba_type(hint: Any) -> Any:
 @functools.cache
 def _sources() -> bytes:
     """A digest of every module that holds kernel code."""
-    texts = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(b"".join(text for text in texts if b"leanline.jit" in text)).digest()
+    own, digest = Path(__file__).parent, hashlib.sha256()
+    for path in sorted(own.parent.rglob("*.py")):
+        if b"leanline.jit" in (text := path.read_bytes()) or path.parent == own:
+            digest.update(text)
+    return digest.digest()
 
 
 @functools.cache

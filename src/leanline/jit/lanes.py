@@ -75,7 +75,7 @@ def total(emit: Emitter, lanes: Any) -> Any:
     return builder.extract_element(lanes, INT(0))
 
 
-class Records(NamedTuple):
+class RecordMoves(NamedTuple):
     """Moves between tuples of lanes and eight records whose fields lie side by side."""
 
     gather: Callable[..., Any]
@@ -89,7 +89,7 @@ class Records(NamedTuple):
 
 
 @functools.cache
-def records(count: int) -> Records:
+def records(count: int) -> RecordMoves:
     """The moves for records of `count` fields. The first two travel as one 16-byte pair."""
     kind = types.UniTuple(Vector(FLOAT, WIDTH), count)
     singles = range(2, count) if count > 1 else range(1)
@@ -134,4 +134,4 @@ def records(count: int) -> Records:
             emit.builder.store(emit.builder.extract_value(fields, field), pointer, align=8)
 
     reads, writes = primitive(kind), primitive(types.void)
-    return Records(reads(gather), writes(scatter), reads(load_all), writes(store_all))
+    return RecordMoves(reads(gather), writes(scatter), reads(load_all), writes(store_all))

@@ -11,10 +11,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numpy.typing import NDArray
 
-from leanline.jit.arrays import U8, Word
-from leanline.jit.compiler import Emitter, cpu_has, inline, kernel, primitive
+from leanline.jit.arrays import Word
+from leanline.jit.compiler import Emitter, cpu_has, inline, primitive
 from leanline.jit.vectors import (
     BYTE,
     FLOAT,
@@ -258,24 +257,3 @@ def claim(emit: Emitter, words: Any, at: Any, word: Any) -> Any:
     """Write the word unless another thread has written there first. Returns whether it did."""
     old = emit.builder.cmpxchg(emit.address(words, at, WORD), WORD(0), word, "monotonic")
     return emit.builder.extract_value(old, 1)
-
-
-@primitive(types.void)
-def touch(emit: Emitter, data: Any, at: Any) -> None:
-    """Write to a byte without changing it, even while another thread writes there."""
-    # LLVM would turn an atomic `or` with a literal 0 into a read. The index is never negative.
-    zero = emit.builder.trunc(emit.builder.lshr(at, WORD(63)), BYTE)
-    emit.builder.atomic_rmw("or", emit.address(data, at, BYTE), zero, "monotonic")
-
-
-@kernel
-def _touch_pages(data: U8, first: int) -> None:
-    """`first` is an argument so that LLVM can't prove the index positive. See `touch`."""
-    for at in range(first, len(data), 4096):
-        touch(data, at)
-
-
-def map_ahead(array: NDArray[Any]) -> None:
-    """Have the system map the pages of an array that is about to be filled. That takes longer than
-    filling them, so a thread with time to spare does it for the one that learns."""
-    _touch_pages(array.view(np.uint8), 0)

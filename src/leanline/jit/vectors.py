@@ -97,7 +97,7 @@ def _define(name: str, floats: Any, integers: Any, compares: bool = False) -> No
         a, b = matched(emit, *map(emit.operand, signature.args, operands))
         return (floats if a.type.element == FLOAT else integers)(builder, a, b)
 
-    for spelling in [f"__{name}__"] + [f"__i{name}__"] * (not compares):
+    for spelling in [f"__{name}__"] if compares else [f"__{name}__", f"__i{name}__"]:
         type_callable(operation := getattr(operator, spelling))(lambda _: typer)
         for pair in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
             lower_builtin(operation, *pair)(lower)

@@ -10,7 +10,7 @@ import functools
 
 from leanline.jit import inline
 from leanline.jit.lanes import Lanes
-from leanline.learn.methods.rule import Method, Now, Setting, State
+from leanline.learn.methods.rule import Method, Now, Parameters, State
 
 FIELD = "mean"
 FIRST, LENGTH = 16, 1 << 18
@@ -18,19 +18,30 @@ POINTS_A_DOUBLING = 16
 PULL = 0.25
 
 
+def next_point(rows: int, per_doubling: int = POINTS_A_DOUBLING) -> int:
+    """The next of so many row counts in each doubling. For 2: 16, 24, 32, 48, 64, ..."""
+    step = (1 << max(rows.bit_length() - 1, 4)) // per_doubling
+    return max(FIRST, rows - rows % step + step)
+
+
 @functools.cache
 def with_mean(method: Method) -> Method:
     """The method with one more field, which it carries and never reads."""
-    own_weight, own_update = method.weight, method.update
+    own_weight, own_update, own_seat = method.weight, method.update, method.seat
 
     @inline
-    def weight(s: Setting, now: Now, state: State) -> Lanes:
+    def weight(s: Parameters, now: Now, state: State) -> Lanes:
         return own_weight(s, now, state[:-1])
 
     @inline
     def update(
-        s: Setting, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
+        s: Parameters, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
     ) -> State:
         return own_update(s, before, now, state[:-1], w, g, root_n) + state[-1:]
 
-    return dataclasses.replace(method, fields=(*method.fields, FIELD), weight=weight, update=update)
+    @inline
+    def seat(s: Parameters, now: Now, state: State, w: Lanes, root_n: Lanes) -> State:
+        return own_seat(s, now, state[:-1], w, root_n) + state[-1:]
+
+    fields = (*method.fields, FIELD)
+    return dataclasses.replace(method, fields=fields, weight=weight, update=update, seat=seat)

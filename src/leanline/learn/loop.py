@@ -1,4 +1,4 @@
-"""The learning loop: predict a row, then learn it. It is compiled once for each method and loss.
+"""The loop over rows: first the margins, then the update. Scoring is the first step alone.
 
 A row's state is gathered into scratch, eight features at a time, worked on as vectors, and
 scattered back, while the state of the rows ahead is on its way from memory.
@@ -7,21 +7,24 @@ scattered back, while the state of the rows ahead is on its way from memory.
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from leanline.jit import F64, F64_2, F64_3, I32, I64, inline, kernel
+from leanline.jit import F64, F64_2, I32, I64, inline, kernel
 from leanline.jit.lanes import fabs, records, sqrt, total
 from leanline.jit.memory import prefetch
 from leanline.jit.vectors import WIDTH, load, splat, store, where
 from leanline.learn.losses.rule import Loss
-from leanline.learn.methods.rule import Method, Now, Setting
+from leanline.learn.methods.rule import Method, Now, Parameters, unpenalised
 
 NOWHERE, INTERCEPT, FIRST_SLOT = 0, 1, 2
 """Slot 0 takes unknown features and padding, and its weight stays 0."""
 
-LOSS, LEAST, COST, MARGINS = range(4)
-"""A row's outcome: its loss, the least loss that its label allows, the excess at the clamped
-margin (which judges a race), its margins, and then its predictions."""
+LOSS, LEAST, SLOPE, MARGINS = range(4)
+"""A row's outcome: its loss, the least loss that its label allows, the slope that the first output
+learned from, its margins, and then its predictions."""
+
+CLOCK, LOWEST_LABEL, HIGHEST_LABEL, CLIP_GROWTH = range(4)
+"""What the loop carries from row to row."""
 
 LARGEST_STEP = 1e140
 """Gradients below this can be squared and summed for ever without overflow."""
@@ -29,27 +32,26 @@ LARGEST_STEP = 1e140
 FAR_OUT = 100
 """Times the range that a margin is clamped to."""
 
+CLIP_RECOVERY = 0.999
+"""Each clipped slope doubles the limit, in case the labels have moved for good. Each other row
+takes it this far back."""
+
 LOOKAHEAD = 160
 
 
-class Board(NamedTuple):
-    """Candidates that learn side by side, one in each row of the arrays."""
+class Arrays(NamedTuple):
+    """A linear model as the kernels see it."""
 
-    state: F64_2
+    records: F64
     """The method's fields for each slot and output."""
-    settings: F64_2
-    clocks: F64
-    scores: F64
-    """Progressive cost, weighted towards recent rows. The lowest leads."""
-    handicaps: F64
-    reached: I64
-    """Where each candidate stopped in the last call. It diverged if that is short of the end."""
     rows: I64
     """One counter: t."""
-    label_range: F64
-    outputs: int
+    carried: F64
+    baselines: F64
+    """One for each output."""
+    parameters: Parameters
     intercept: bool
-    baseline: float
+    clip: float
     copies: float
     """How many rows each row stands for, when shards learn apart."""
 
@@ -77,19 +79,25 @@ class Workspace(NamedTuple):
     clamped: F64
 
 
-Loop = Callable[[Board, SlotRows, int, int, int, Workspace, F64_3], int]
+Loop = Callable[[Arrays, SlotRows, int, int, Workspace, F64_2], int]
+"""`(model, rows, start, stop, workspace, outcomes)` fills the outcomes of rows `start:stop`. It
+returns the row reached, which is short of `stop` if that row's numbers would overflow."""
+
+
+def predictions_of(outcomes: F64_2) -> F64_2:
+    return outcomes[:, MARGINS + (outcomes.shape[1] - MARGINS) // 2 :]
+
+
+def margins_of(outcomes: F64_2) -> F64_2:
+    return outcomes[:, MARGINS : MARGINS + (outcomes.shape[1] - MARGINS) // 2]
 
 
 @inline
-def setting_of(board: Board, k: int) -> Setting:
-    s = board.settings[k]
-    return Setting(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8])
-
-
-@inline
-def unpenalised(s: Setting) -> Setting:
-    """The intercept's settings: the same rate, with no penalty and no truncation."""
-    return Setting(s.alpha, s.beta, 0.0, 0.0, 0.0, -1.0, s.every, s.linear, s.schedule)
+def _stage_intercept(model: Arrays, stride: int, work: Workspace) -> None:
+    store(work.values, 0, splat(0.0))
+    work.values[0] = 1.0 if model.intercept else 0.0
+    for lane in range(WIDTH):
+        work.places[lane] = INTERCEPT * stride if lane == 0 else NOWHERE
 
 
 @inline
@@ -129,122 +137,150 @@ def _fetch_ahead(state: F64, base: int, stride: int, slots: I32, at: int) -> Non
             prefetch(state, base + slots[at + LOOKAHEAD + lane] * stride)
 
 
+def _margin_step(
+    weight: Callable[..., Any], fields: int, loss: Loss, keeps: bool
+) -> Callable[..., bool]:
+    """With `keeps`, each block of the row's fields, and then its weights, stay in the scratch."""
+    gather, _, _, spill = records(fields)
+    predict, value, least = loss.predict, loss.value, loss.least
+    one_output = loss.task != "multiclass"
+
+    @inline
+    def step(
+        model: Arrays, now: Now, rows: SlotRows, row: int, size: int, work: Workspace, outcome: F64
+    ) -> bool:
+        """Fill in the outcome of a staged row. False if a margin is too large to use."""
+        outputs = 1 if one_output else len(model.baselines)
+        margins, predictions = outcome[MARGINS : MARGINS + outputs], outcome[MARGINS + outputs :]
+        state, penalised, plain = model.records, model.parameters, unpenalised(model.parameters)
+        first, kept, finite = rows.indptr[row] - WIDTH, 0, True
+        for c in range(outputs):
+            margin = splat(0.0)
+            for at in range(0, size, WIDTH):
+                if at:
+                    _fetch_ahead(state, c * fields, outputs * fields, rows.slots, first + at)
+                old = gather(state, c * fields, work.places, at)
+                w = weight(penalised if at else plain, now, old)
+                if keeps:
+                    spill(work.gathered, kept, old)
+                    store(work.gathered, kept + fields * WIDTH, w)
+                    kept += (fields + 1) * WIDTH
+                margin = margin + w * load(work.values, at)
+            margins[c] = total(margin) + (rows.offsets[row] + model.baselines[c])
+            finite &= abs(margins[c]) < LARGEST_STEP
+        if finite:
+            predict(margins, predictions)
+            y = rows.labels[row]
+            if not math.isnan(y):
+                outcome[LOSS], outcome[LEAST] = value(margins, predictions, y), least(y)
+        return finite
+
+    return step
+
+
+def _update_step(method: Method, loss: Loss) -> Callable[..., None]:
+    update, slope, fields = method.update, loss.slope, len(method.fields)
+    _, scatter, reload, _ = records(fields)
+
+    @inline
+    def step(
+        model: Arrays,
+        before: Now,
+        now: Now,
+        size: int,
+        work: Workspace,
+        predictions: F64,
+        y: float,
+        row_weight: float,
+    ) -> None:
+        """Move the state that the margin step kept, and write it back."""
+        penalised, plain, kept = model.parameters, unpenalised(model.parameters), 0
+        for c in range(len(predictions)):
+            scale = row_weight * slope(predictions, y, c)
+            for at in range(0, size, WIDTH):
+                old = reload(work.gathered, kept)
+                w = load(work.gathered, kept + fields * WIDTH)
+                g = load(work.values, at) * scale
+                summed = g * model.copies
+                root_n = sqrt(old[1] * old[1] + g * summed)
+                new = update(penalised if at else plain, before, now, old, w, summed, root_n)
+                scatter(model.records, c * fields, work.places, at, new)
+                kept += (fields + 1) * WIDTH
+
+    return step
+
+
+@functools.cache
+def scoring_loop(weight: Callable[..., Any], fields: int, loss: Loss, name: str) -> Loop:
+    """It changes nothing. `name` tells `weight` from others in the compiler's cache."""
+    fill_outcome = _margin_step(weight, fields, loss, keeps=False)
+
+    def score(
+        model: Arrays, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_2
+    ) -> int:
+        stride, now = len(model.baselines) * fields, Now(model.rows[0], model.carried[CLOCK])
+        _stage_intercept(model, stride, work)
+        for row in range(start, stop):
+            size, _ = _stage_row(rows, row, stride, work)
+            if not fill_outcome(model, now, rows, row, size, work, outcomes[row - start]):
+                return row
+        return stop
+
+    return kernel(score, f"{name} {fields} {loss.name}")
+
+
 @functools.cache
 def learning_loop(method: Method, loss: Loss) -> Loop:
-    """The kernel `(board, rows, start, stop, only, workspace, outcomes) -> rows reached`.
-
-    With `only` negative every candidate learns rows `start:stop`, and fills its own plane of
-    `outcomes`. Otherwise candidate `only` fills the first plane, and the board stays as it is.
-    """
-    weight, update, tick = method.weight, method.update, method.tick
-    predict, value, slope = loss.predict, loss.value, loss.slope
-    least, limits = loss.least, loss.limits
-    fields = len(method.fields)
-    gather, scatter, reload, spill = records(fields)
-    root_n_field = min(1, fields - 1)
-    span = (fields + 1) * WIDTH  # a gathered block: its fields, then its weights
+    """Each row is predicted, and then learned if it has a label."""
+    fields, tick = len(method.fields), method.tick
+    fill_outcome = _margin_step(method.weight, fields, loss, keeps=True)
+    update = _update_step(method, loss)
+    predict, slope, limits = loss.predict, loss.slope, loss.limits
     one_output, is_regression = loss.task != "multiclass", loss.task == "regression"
 
     def loop(
-        board: Board,
-        rows: SlotRows,
-        start: int,
-        stop: int,
-        only: int,
-        work: Workspace,
-        outcomes: F64_3,
+        model: Arrays, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_2
     ) -> int:
-        outputs = 1 if one_output else board.outputs
-        store(work.values, 0, splat(0.0))
-        work.values[0] = 1.0 if board.intercept else 0.0
-        for lane in range(WIDTH):
-            work.places[lane] = INTERCEPT * outputs * fields if lane == 0 else NOWHERE
-        furthest, last_t = start, board.rows[0]
-        last_range = board.label_range[0], board.label_range[1]
-        first_t, first_range = last_t, last_range
+        outputs, carried = 1 if one_output else len(model.baselines), model.carried
+        now, growth = Now(model.rows[0], carried[CLOCK]), carried[CLIP_GROWTH]
+        low, high, reached = carried[LOWEST_LABEL], carried[HIGHEST_LABEL], stop
+        _stage_intercept(model, outputs * fields, work)
+        for row in range(start, stop):
+            size, reach = _stage_row(rows, row, outputs * fields, work)
+            outcome, y, row_weight = outcomes[row - start], rows.labels[row], rows.weights[row]
+            if not fill_outcome(model, now, rows, row, size, work, outcome):
+                reached = row
+                break
+            if math.isnan(y):
+                continue
 
-        for plane in range(len(board.clocks) if only < 0 else 1):
-            k = max(plane, only)
-            state, penalised = board.state[k], setting_of(board, k)
-            plain = unpenalised(penalised)
-            now, (low, high) = Now(first_t, board.clocks[k]), first_range
-            row = start
-            while row < stop:
-                size, reach = _stage_row(rows, row, outputs * fields, work)
-                first = rows.indptr[row] - WIDTH
-                outcome = outcomes[plane, row - start]
-                margins = outcome[MARGINS : MARGINS + outputs]
-                predictions = outcome[MARGINS + outputs :]
+            predictions, clipped = outcome[MARGINS + outputs : MARGINS + 2 * outputs], False
+            if is_regression:  # whose slope has no bound of its own
+                margin, (floor, ceiling) = outcome[MARGINS], limits(min(low, y), max(high, y))
+                row_weight *= _trust(margin, floor, ceiling)
+                if not floor <= margin <= ceiling:
+                    work.clamped[0], predictions = (
+                        min(max(margin, floor), ceiling),
+                        work.clamped[1:],
+                    )
+                    predict(work.clamped[:1], predictions)
+                clipped = abs(slope(predictions, y, 0)) > model.clip * growth
+                if clipped:
+                    row_weight *= model.clip * growth / abs(slope(predictions, y, 0))
+            outcome[SLOPE] = row_weight * slope(predictions, y, 0)
+            steepest = abs(outcome[SLOPE]) if one_output else row_weight
+            if not steepest * model.copies * (reach + 1) < LARGEST_STEP:
+                reached = row
+                break
 
-                kept, finite = 0, True
-                for c in range(outputs):
-                    margin = splat(0.0)
-                    for at in range(0, size, WIDTH):
-                        if at:
-                            _fetch_ahead(
-                                state, c * fields, outputs * fields, rows.slots, first + at
-                            )
-                        old = gather(state, c * fields, work.places, at)
-                        w = weight(penalised if at else plain, now, old)
-                        spill(work.gathered, kept, old)
-                        store(work.gathered, kept + fields * WIDTH, w)
-                        margin = margin + w * load(work.values, at)
-                        kept += span
-                    margins[c] = total(margin) + (rows.offsets[row] + board.baseline)
-                    finite &= abs(margins[c]) < LARGEST_STEP
-                if not finite:
-                    break
-                predict(margins, predictions)
+            before, now = now, Now(now.t + 1, now.clock + tick(model.parameters, now.t + 1))
+            low, high = min(low, y), max(high, y)
+            if is_regression:
+                growth = 2 * growth if clipped else max(1.0, CLIP_RECOVERY * growth)
+            update(model, before, now, size, work, predictions, y, row_weight)
 
-                y = rows.labels[row]
-                if math.isnan(y):
-                    row += 1
-                    continue
-                outcome[LOSS], outcome[LEAST] = value(margins, predictions, y), least(y)
-                outcome[COST] = outcome[LOSS] - outcome[LEAST]
-                if only >= 0:
-                    row += 1
-                    continue
-
-                floor, ceiling = limits(min(low, y), max(high, y))
-                row_weight = rows.weights[row]
-                if is_regression:
-                    row_weight *= _trust(margins[0], floor, ceiling)
-                if is_regression and not floor <= margins[0] <= ceiling:
-                    work.clamped[0] = min(max(margins[0], floor), ceiling)
-                    margins, predictions = work.clamped[:1], work.clamped[1:]
-                    predict(margins, predictions)
-                    outcome[COST] = value(margins, predictions, y) - outcome[LEAST]
-                steepest = abs(slope(predictions, y, 0)) if one_output else 1.0
-                if not steepest * row_weight * board.copies * (reach + 1) < LARGEST_STEP:
-                    break
-
-                before, now = now, Now(now.t + 1, now.clock + tick(penalised, now.t + 1))
-                low, high = min(low, y), max(high, y)
-                kept = 0
-                for c in range(outputs):
-                    scale = row_weight * slope(predictions, y, c)
-                    for at in range(0, size, WIDTH):
-                        old = reload(work.gathered, kept)
-                        w = load(work.gathered, kept + fields * WIDTH)
-                        g = load(work.values, at) * scale
-                        summed = g * board.copies
-                        root_n = sqrt(old[root_n_field] * old[root_n_field] + g * summed)
-                        new = update(
-                            penalised if at else plain, before, now, old, w, summed, root_n
-                        )
-                        scatter(state, c * fields, work.places, at, new)
-                        kept += span
-                row += 1
-
-            if only < 0:
-                board.clocks[k], board.reached[k] = now.clock, row
-            if row >= furthest:
-                furthest, last_t, last_range = row, now.t, (low, high)
-
-        if only < 0:
-            board.rows[0] = last_t
-            board.label_range[0], board.label_range[1] = last_range
-        return furthest
+        model.rows[0], carried[CLOCK], carried[CLIP_GROWTH] = now.t, now.clock, growth
+        carried[LOWEST_LABEL], carried[HIGHEST_LABEL] = low, high
+        return reached
 
     return kernel(loop, f"{method.name} {method.fields} {loss.name}")

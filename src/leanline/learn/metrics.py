@@ -52,15 +52,16 @@ def tally(
     weights: F64,
     first: int,
     row: int,
+    stop: int,
 ) -> int:
-    """Add the rows from `row` on, whose outcomes start at row `first`. Returns the row reached,
+    """Add rows `row:stop`, whose outcomes start at row `first`. Returns the row reached,
     which is short of the end if the sketch is full.
 
     Mass is positive for a positive label or a right class. Regression keeps evenly spaced pairs of
     (prediction, label) instead.
     """
     outputs, filled = (outcomes.shape[1] - MARGINS) // 2, int(sums[FILLED])
-    while row < first + len(outcomes) and filled < len(sketch):
+    while row < stop and filled < len(sketch):
         outcome, y, weight = outcomes[row - first], labels[row], weights[row]
         row += 1
         if math.isnan(y):
@@ -123,12 +124,36 @@ class Metrics:
     def rows(self) -> int:
         return int(self.sums[ROWS])
 
-    def add(self, outcomes: F64_2, labels: F64, weights: F64, first: int = 0) -> None:
-        """`outcomes` belong to the rows from `first` on."""
-        row, end = first, first + len(outcomes)
-        while (
-            row := tally(self.sums, self._sketch, self._task, outcomes, labels, weights, first, row)
-        ) < end:
+    @property
+    def weight(self) -> float:
+        return float(self.sums[WEIGHT])
+
+    @property
+    def total_loss(self) -> float:
+        return float(self.sums[SUM_LOSS])
+
+    def without_sketch(self) -> "Metrics":
+        """The sums alone, which say nothing of any one row."""
+        copy = Metrics(self.loss)
+        copy.sums[:FILLED] = self.sums[:FILLED]
+        return copy
+
+    def copy(self) -> "Metrics":
+        copy = Metrics(self.loss)
+        copy.unpack(self.sums.tobytes() + self._sketch[: int(self.sums[FILLED])].tobytes())
+        return copy
+
+    def add(
+        self, outcomes: F64_2, labels: F64, weights: F64, first: int = 0, stop: int | None = None
+    ) -> None:
+        """`outcomes` belong to the rows from `first` on, which count up to `stop`."""
+        row, stop = first, first + len(outcomes) if stop is None else stop
+        while True:
+            row = tally(
+                self.sums, self._sketch, self._task, outcomes, labels, weights, first, row, stop
+            )
+            if row == stop:
+                return
             self._compact()
 
     def _compact(self) -> None:
@@ -198,8 +223,7 @@ class Metrics:
 
     def packed(self) -> bytes:
         """Small enough to store. The metrics themselves keep their precision."""
-        copy = Metrics(self.loss)
-        copy.unpack(self.sums.tobytes() + self._sketch[: int(self.sums[FILLED])].tobytes())
+        copy = self.copy()
         copy._compact()
         return copy.sums.tobytes() + copy._sketch[: int(copy.sums[FILLED])].tobytes()
 

@@ -1,58 +1,52 @@
-"""Read weights from the state, caught up with the rows that their features missed."""
+"""Weights by slot, which score rows: either fixed, or kept by a `State` that goes on learning."""
 
-import functools
-from collections.abc import Callable
+import math
 
-from leanline.jit import F64, I64, kernel
-from leanline.jit.lanes import records
-from leanline.jit.vectors import WIDTH, counting, store, where
-from leanline.learn.loop import FIRST_SLOT, Board, setting_of, unpenalised
-from leanline.learn.methods.rule import Method, Now
+import numpy as np
 
-Reader = Callable[[Board, int, int, int, int, float, I64, F64], None]
+from leanline.jit import F64, F64_2, inline
+from leanline.jit.lanes import Lanes
+from leanline.jit.vectors import WIDTH
+from leanline.learn.loop import MARGINS, Arrays, Loop, SlotRows, Workspace, scoring_loop
+from leanline.learn.methods.rule import Now, Parameters, State
+from leanline.learn.rule import Rule
 
 
-@functools.cache
-def weight_reader(method: Method) -> Reader:
-    """The kernel `(board, candidate, candidates, start, stop, pull, scratch, out)`, which fills
-    `out` with the weights of slots `start:stop`, and junk for up to a vector more.
+class Weights:
+    def __init__(self, rule: Rule, records: F64, fields: int, scoring: Loop) -> None:
+        self.rule, self.outputs, self._scoring = rule, len(rule.baselines), scoring
+        self.width = MARGINS + 2 * self.outputs
+        """The floats in a row's outcome."""
+        self._fields = fields
+        self._arrays = Arrays(
+            records=records,
+            rows=np.zeros(1, np.int64),
+            carried=np.array([0.0, 0.0, 0.0, 1.0]),
+            baselines=np.array(rule.baselines, np.float64),
+            parameters=rule.parameters,
+            intercept=rule.settings.get("intercept", True),
+            clip=rule.settings.get("clip", math.inf),
+            copies=1.0,
+        )
 
-    With a `pull` below 1, the last field is a mean, and each non-zero weight is that mean moved so
-    far towards it. Without `out` they become the new means, of so many candidates. Otherwise the
-    state stays as it is.
-    """
-    weight, fields = method.weight, len(method.fields)
-    gather, scatter, _, _ = records(fields)
+    def workspace(self, longest_row: int) -> Workspace:
+        size = longest_row + 2 * WIDTH
+        gathered = np.empty(size * self.outputs * (self._fields + 1))
+        return Workspace(np.empty(size, np.int64), np.empty(size), gathered, np.empty(2))
 
-    def read(
-        board: Board,
-        candidate: int,
-        candidates: int,
-        start: int,
-        stop: int,
-        pull: float,
-        places: I64,
-        out: F64,
-    ) -> None:
-        store(places, 0, counting(0) * fields)
-        first, last = start * board.outputs, stop * board.outputs
-        border = min(max(first, FIRST_SLOT * board.outputs), last)
-        for k in range(candidate, candidate + candidates):
-            now, state, own = (
-                Now(board.rows[0], board.clocks[k]),
-                board.state[k],
-                setting_of(board, k),
-            )
-            for setting, begin, end in (unpenalised(own), first, border), (own, border, last):
-                for at in range(begin, end, WIDTH):
-                    old = gather(state, at * fields, places, 0)
-                    w = weight(setting, now, old)
-                    if pull < 1:
-                        w = where(w != 0.0, old[-1] + pull * (w - old[-1]), 0.0)
-                    if len(out):
-                        store(out, at - first, w)
-                    else:
-                        mean = where(counting(at) < end, w, old[-1])
-                        scatter(state, at * fields, places, 0, old[:-1] + (mean,))  # noqa: RUF005
+    def score(self, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_2) -> int:
+        """Returns the row reached, which is short of `stop` if its values are too large."""
+        return self._scoring(self._arrays, rows, start, stop, work, outcomes)
 
-    return kernel(read, f"{method.name} {method.fields}")
+
+@inline
+def _as_stored(s: Parameters, now: Now, state: State) -> Lanes:
+    return state[0]
+
+
+class FixedWeights(Weights):
+    def __init__(self, rule: Rule, values: F64_2) -> None:
+        """`values` are by slot and output."""
+        self.values = np.ascontiguousarray(values)
+        scoring = scoring_loop(_as_stored, 1, rule.loss, "fixed")
+        super().__init__(rule, self.values.ravel(), 1, scoring)

@@ -1,1 +1,1 @@
-"""State, settings, schema and metrics as one model: training it, scoring with it, saving it."""
+"""What a model is: a plan, a learner and a scorer."""

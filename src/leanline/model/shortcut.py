@@ -17,7 +17,7 @@ from leanline.vocabulary.vocabulary import Vocabulary
 LOOKAHEAD = 128
 
 
-class Known(NamedTuple):
+class MatrixSlots(NamedTuple):
     """A batch's entries with their slots, which are 0 for the `novel` ones."""
 
     indptr: I64
@@ -26,6 +26,7 @@ class Known(NamedTuple):
     novel: I32
     novel_columns: I32
     by_column: I32
+    era: object
 
     def settle(self, slots: I32, start: int, stop: int) -> None:
         """Take the slots that the vocabulary gave to these of the novel entries."""
@@ -64,7 +65,7 @@ class ColumnSlots:
     def __init__(self, vocabulary: Vocabulary, columns: int) -> None:
         self.era, self.by_column = vocabulary.era, np.zeros(columns, np.int32)
 
-    def split(self, batch: MatrixRows) -> tuple[MatrixRows, Known | None]:
+    def split(self, batch: MatrixRows) -> tuple[MatrixRows, MatrixSlots | None]:
         """The novel entries and the rest, or the whole batch if it needs tidying."""
         indices, values = np.require(batch.indices, np.int32, ["C", "W"]), batch.values
         slots, novel = scratch(2 * len(indices), np.int32).reshape(2, -1)
@@ -73,7 +74,13 @@ class ColumnSlots:
             return batch, None
         novel = novel[: thin[-1]]
         columns = indices[novel]
-        known = Known(
-            batch.indptr, slots, values if others else values[:0], novel, columns, self.by_column
+        known = MatrixSlots(
+            batch.indptr,
+            slots,
+            values if others else values[:0],
+            novel,
+            columns,
+            self.by_column,
+            self.era,
         )
         return batch.thinned(thin, columns), known

@@ -6,63 +6,73 @@ import numpy as np
 
 from leanline.features.labels import BadLabelError
 from leanline.features.rows import Rows
-from leanline.features.single import SingleEncoder
-from leanline.interrupts import Interrupts
+from leanline.features.skipped import Skipped
+from leanline.features.table.single import SingleEncoder
 from leanline.jit import F64
 from leanline.learn.loop import SlotRows
-from leanline.model.core import Core
-from leanline.model.pieces import Piece
+from leanline.learn.weights import Weights
+from leanline.model.chunks import Chunk
+from leanline.model.learner import Learner
+from leanline.model.plan import Plan
+from leanline.model.scorer import Predictor, score
 from leanline.read.batches import cell_text
-from leanline.read.dicts import Row
-from leanline.vocabulary.vocabulary import nothing_found
+from leanline.read.dicts import Row, dict_batch
+from leanline.vocabulary.vocabulary import empty_lookup
 
 
 class SingleRows:
-    """Used under the core's lock. A row that needs more than the common case gets None or False,
-    with nothing changed, and the caller sends it down the path for batches."""
+    """For one thread at a time. A row that needs more than the common case is a batch of one."""
 
-    def __init__(self, core: Core) -> None:
-        self._core, self._encoder = core, SingleEncoder(core.schema)
-        self._learner, self._is_frozen = core.learner, core.learner.is_frozen
+    def __init__(self) -> None:
+        self._encoder: SingleEncoder | None = None
+        self._plan: Plan | None = None
         self._rows: Rows | None = None
-        self._labels, self._weights = np.zeros(1), np.ones(1)
-        self._unlabelled = np.full(1, np.nan)
-        self._outcomes = [np.empty((len(core.learner.team), 1, core.learner.team.width))]
-        self._outcome = self._outcomes[0][0]
-        self._codes: dict[Any, float] = {}
+        self._weights: Weights | None = None
+        self._label, self._weight = np.zeros(1), np.ones(1)
 
-    @staticmethod
-    def suits(core: Core) -> bool:
-        return core.is_started and core.schema.kind == "table" and not core.settings.cross
-
-    def _encode(self, row: Row, teach: bool) -> Rows | None:
-        rows = self._encoder.encode(row, teach)
-        if rows is not self._rows and rows is not None:  # the encoder has new buffers
-            found = nothing_found(len(rows.keys))
-            learning = SlotRows(
-                rows.indptr, found.slots, rows.values, self._labels, self._weights, np.zeros(1)
-            )
-            self._piece = Piece(0, rows, learning, found)
-            self._scoring = learning._replace(labels=self._unlabelled)
-            self._rows, self._work = rows, self._core.learner.workspace(len(rows.keys))
-        return rows
-
-    def outcome(self, row: Row) -> F64 | None:
-        if (rows := self._encode(row, False)) is None:
+    def _encode(self, predictor: Predictor, row: Row, learning: bool) -> Chunk | None:
+        plan, weights = predictor.plan, predictor.weights
+        if plan is not self._plan:
+            self._follow(plan)
+        if not self._encoder or (rows := self._encoder.encode(row, learning)) is None:
             return None
-        scorer = self._core.scorer() if self._core.is_trimmed else self._learner
-        team = scorer.teams[0]
-        scorer.vocabulary.look_up(rows.keys, rows.indptr.item(1), self._piece.found)
-        reached = team.loop(
-            team.board, self._scoring, 0, 1, team.leader, self._work, self._outcomes[0]
-        )
-        return self._outcome[0] if reached else None
+        if rows is not self._rows or weights is not self._weights:
+            lookup, self._rows, self._weights = empty_lookup(len(rows.keys)), rows, weights
+            labelled = SlotRows(
+                rows.indptr, lookup.slots, rows.values, self._label, self._weight, np.zeros(1)
+            )
+            self._chunk = Chunk(0, rows, labelled, lookup)
+            self._unlabelled = labelled._replace(labels=np.full(1, np.nan))
+            self._room = -1
+            self._outcomes = [np.empty((1, weights.width))]
+            self._outcome = self._outcomes[0][0]
+        if (size := rows.indptr.item(1)) > self._room:
+            self._room, self._work = 2 * size, weights.workspace(2 * size)
+        return self._chunk
 
-    def _code(self, label: Any) -> float | None:
+    def _follow(self, plan: Plan) -> None:
+        self._plan, self._codes = plan, dict[Any, float]()
+        if self._encoder:
+            self._encoder.follow(plan.schema)
+        elif plan.schema.kind == "table":
+            self._encoder = SingleEncoder(plan.schema)
+
+    def outcome(self, predictor: Predictor, row: Row) -> F64:
+        """It lasts until the next call. The caller holds the predictor's lock."""
+        if chunk := self._encode(predictor, row, learning=False):
+            predictor.vocabulary.look_up(chunk.rows.keys, chunk.rows.indptr.item(1), chunk.lookup)
+            if predictor.weights.score(self._unlabelled, 0, 1, self._work, self._outcomes[0]):
+                return self._outcome  # type: ignore[no-any-return]
+        skipped = Skipped(False)
+        examples, outcomes = score(predictor, dict_batch([row]), skipped)
+        skipped.note(examples)
+        return outcomes[0]  # type: ignore[no-any-return]
+
+    def _code(self, plan: Plan, label: Any) -> float | None:
         try:
             return self._codes[label]
         except (KeyError, TypeError):
-            target = self._core.target
+            target = plan.target
         try:
             code = target.code(cell_text(label))
         except BadLabelError:
@@ -71,27 +81,14 @@ class SingleRows:
             self._codes[label] = code
         return code
 
-    def learn(self, row: Row, label: Any, weight: float) -> bool:
-        core = self._core
-        if (
-            self._is_frozen
-            or (code := self._code(label)) is None
-            or self._encode(row, True) is None
-        ):
+    def learn(self, learner: Learner, row: Row, label: Any, weight: float) -> bool:
+        """False, with nothing changed, if the row must go as a batch."""
+        chunk, plan = self._encode(learner, row, learning=True), learner.plan
+        if not chunk or (code := self._code(plan, label)) is None:
             return False
-        self._labels[0] = code
-        self._weights[0] = weight / core.settings.negative_rate if code == 0 else weight
-        learner, reached = self._learner, 0
-        if core.is_trimmed:
-            core.untrim()
-        while not reached:  # an eviction may have to come first
-            reached, diverged = learner.step(self._piece, 0, 1, self._work, self._outcomes)
-            if diverged:
-                return False
-            if reached:
-                core.metrics.add(self._outcome, self._labels, self._weights)
-            if learner.is_untidy:
-                with Interrupts():
-                    core.note_milestone()
-                    learner.tidy()
-        return True
+        self._label[0] = code
+        self._weight[0] = weight / plan.given.negative_rate if code == 0 else weight
+        reached = diverged = 0
+        while not (reached or diverged):  # an eviction may have to come first
+            reached, diverged = learner.step(chunk, 0, 1, self._work, self._outcomes, True)
+        return not diverged

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from leanline.errors import DataError
-from leanline.jit import I32, U8, inline
+from leanline.jit import F64, I32, U8, inline
 from leanline.jit.memory import PADDING
 from leanline.read.options import Request, fold
 
@@ -151,8 +151,6 @@ class Source(abc.ABC):
     rereadable = True
     live = False
     """Whether reading may wait for rows that don't exist yet."""
-    weight: float | None = None
-    """A weight for every row, in place of the rows' own."""
     all_names: Sequence[str] = ()
     """Its columns, where batches leave out those that are not read."""
     skippable = True
@@ -186,6 +184,10 @@ class Batch(abc.ABC):
 
     def mark(self, rows: int | None = None) -> Mark | None:
         """The place in the file after this many rows of the batch, or after all of them."""
+        return None
+
+    def given_weights(self) -> F64 | None:
+        """Weights that came beside the rows, in place of their own unless they are NaN."""
         return None
 
     def error(self, row: int, problem: str) -> DataError:
@@ -222,6 +224,30 @@ class Table(Batch):
     @abc.abstractmethod
     def grid(self, wants: Callable[[str], Want]) -> Grid:
         """The cells, with any BINARY columns last. Unwanted columns may be left out."""
+
+
+class PickedRows(Table):
+    """Some rising rows of data, of another table."""
+
+    def __init__(self, table: Table, rows: I32) -> None:
+        self._table, self._rows, self.size = table, rows, len(rows)
+        self.source, self.names, self.maps = table.source, table.names, table.maps
+
+    @property
+    def nbytes(self) -> int:
+        return self._rows.nbytes
+
+    def given_weights(self) -> F64 | None:
+        weights = self._table.given_weights()
+        return None if weights is None else weights[self._rows]
+
+    def place(self, row: int) -> str:
+        return self._table.place(self._rows[row])
+
+    def grid(self, wants: Callable[[str], Want]) -> Grid:
+        grid = self._table.head(int(self._rows[-1]) + 1).grid(wants)
+        firsts, shapes = grid.cells.firsts[self._rows], grid.cells.shapes[self._rows]
+        return Grid(grid.cells._replace(firsts=firsts, shapes=shapes), grid.shapes)
 
 
 Job: TypeAlias = Callable[[], Batch]

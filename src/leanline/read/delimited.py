@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from leanline.errors import DataError
+from leanline.errors import DataError, counted
 from leanline.jit import I32, U8, kernel
 from leanline.read.batches import (
     BLANK,
@@ -142,7 +142,7 @@ def _describe(found: int, width: int) -> str:
     if found == UNCLOSED:
         return "a quote is not closed. A quote inside a quoted cell must be doubled"
     remedy = ". A cell that holds the separator must be quoted" if found > width else ""
-    return f"the row has {found} cell{'s' * (found != 1)}, and the file has {width} columns{remedy}"
+    return f"the row has {counted(found, 'cell')}, and the file has {width} columns{remedy}"
 
 
 @functools.lru_cache(maxsize=16)

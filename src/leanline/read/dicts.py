@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from leanline.errors import DataError
-from leanline.jit import I32, U8, kernel
+from leanline.jit import F64, I32, U8, kernel
 from leanline.jit.memory import equal_bits, first_bits, trailing_zeros
 from leanline.read.batches import (
     PLAIN,
@@ -159,7 +159,7 @@ class DictTable(Table):
         texts = []
         for rows, text in map(_rows_text, self._checked_parts()):
             shapes += map(ids.__getitem__, map(tuple, rows))
-            texts += [text] * any(rows)
+            texts += [text] if any(rows) else []
         return self._split("\0".join(texts), np.array(shapes, np.int32), list(ids))
 
     def _split(self, joined: str, shapes: I32, keys: list[tuple[Any, ...]]) -> Grid:
@@ -175,15 +175,20 @@ class DictTable(Table):
 
 
 class _Dicts(DictTable):
-    def __init__(self, source: Source, rows: Sequence[Any], first_row: int) -> None:
+    def __init__(
+        self, source: Source, rows: Sequence[Any], first_row: int, weights: F64 | None = None
+    ) -> None:
         super().__init__(source, len(rows))
-        self._rows, self._first_row = rows, first_row
+        self._rows, self._first_row, self._weights = rows, first_row, weights
         self._grid = self._read_cells()
         self._nbytes = 3 * self._grid.cells.data.nbytes + 108 * len(self._grid.cells.offsets)
 
     @property
     def nbytes(self) -> int:
         return self._nbytes
+
+    def given_weights(self) -> F64 | None:
+        return self._weights
 
     def parts(self) -> list[Sequence[Any]]:
         return [self._rows]
@@ -196,8 +201,8 @@ class DictSource(Source):
     name = "the rows"
     threadsafe = False  # a generator may stand on a database cursor
 
-    def __init__(self, rows: Iterable[Any], weight: float | None = None) -> None:
-        self._rows, self.weight = rows, weight
+    def __init__(self, rows: Iterable[Any]) -> None:
+        self._rows = rows
         self.rereadable = not isinstance(rows, Iterator)
 
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:
@@ -207,6 +212,13 @@ class DictSource(Source):
             if not (batch := list(itertools.islice(rows, BATCH_ROWS))):
                 return
             yield functools.partial(_Dicts, self, batch, first)
+
+
+def dict_batch(rows: Sequence[Row], weights: Sequence[float] | None = None) -> Table:
+    """Rows that came one by one, perhaps with weights beside them."""
+    source = DictSource(rows)
+    source.skippable = False
+    return _Dicts(source, rows, 0, None if weights is None else np.array(weights, float))
 
 
 def require_row(row: Any) -> None:

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from leanline.errors import DataError, quoted
+from leanline.errors import DataError, counted, quoted
 from leanline.read.batches import COMMA, PLAIN, POINT
 from leanline.read.options import DELIMITERS, Request, fold, tidy_name
 
@@ -188,7 +188,7 @@ def _require_titles(name: str, rows: list[_Row], header: int, request: Request) 
                 f"{rows[header].end_line} looks like the header. Pass --header to skip what is "
                 "above it, or --no-header"
             )
-    log.info("%s: skipped %d title row%s above the header", name, header, "s" * (header > 1))
+    log.info("%s: skipped %s above the header", name, counted(header, "title row"))
 
 
 def _numbered(name: str, rows: list[_Row], request: Request) -> tuple[str, ...]:

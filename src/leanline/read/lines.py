@@ -62,6 +62,10 @@ class MatrixRows(Batch):
             raise DataError(f"{source.name} has a column index outside its shape")
         self.values: F64 = np.require(matrix.data[entries], np.float64, ["C", "W"])
 
+    def labels(self) -> F64:
+        labels = self.source.labels
+        return np.full(len(self.chosen), np.nan) if labels is None else labels[self.chosen]
+
     def thinned(self, indptr: I64, indices: np.ndarray) -> "MatrixRows":
         """The same rows with only these entries, as ones."""
         thin = copy.copy(self)

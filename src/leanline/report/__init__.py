@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from leanline.errors import require_extra
-from leanline.model.atomic import replacing
-from leanline.model.insight import loss_title
-from leanline.settings import RULE, as_flags
+from leanline.score.insight import loss_title, rule_flags
+from leanline.store.atomic import replacing
 
 require_extra("plot", "jinja2", "matplotlib")
 
@@ -29,9 +28,7 @@ def write_report(
         scores=scores,
         evaluated=evaluation is not None,
         loss=loss_title(settings["loss"]),
-        flags=as_flags(
-            {name: settings[name] for name in ("method", "loss", *RULE) if name in settings}
-        ),
+        flags=rule_flags(settings),
         curve=charts.learning_curve(model["curve"], loss_title(settings["loss"])),
         size=charts.size_curve(model["curve"]),
         calibration=charts.calibration(scores["calibration"], settings["loss"]),

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter
 
-from leanline.model.atomic import replacing
-from leanline.model.insight import loss_title
+from leanline.score.insight import loss_title
+from leanline.store.atomic import replacing
 
 Points = Sequence[Mapping[str, float]]
 

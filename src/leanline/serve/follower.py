@@ -5,12 +5,14 @@ import threading
 import time
 from pathlib import Path
 
-from leanline.errors import ModelError
-from leanline.serve.scorer import Scorer
+from leanline.serve.answers import Answerer
 
 log = logging.getLogger("leanline")
 
 POLL_SECONDS = 0.2
+
+LONGEST_PATIENCE = 30.0
+"""A file that could not be loaded is tried again at doubling intervals, up to this."""
 
 
 class Follower:
@@ -18,28 +20,39 @@ class Follower:
 
     def __init__(self, path: Path) -> None:
         self._path, self._stamp = path, _stamp(path)
-        self.scorer, self.loaded_at = Scorer(path), time.time()
+        self.answerer, self.loaded_at = Answerer(path), time.time()
         self.error: str | None = None
         """Why the file that is there now is not the one in use."""
         self.reloads = self.failures = 0
+        self._refused: tuple[int, ...] | None = ()
+        self._patience = self._retry_at = 0.0
 
     def follow(self, stopped: threading.Event) -> None:
         while not stopped.wait(POLL_SECONDS):
             self.refresh()
 
     def refresh(self) -> None:
-        if (stamp := _stamp(self._path)) == self._stamp:
+        if (stamp := _stamp(self._path)) == self._stamp and not self.error:
             return
-        self._stamp = stamp
+        if stamp == self._refused and time.monotonic() < self._retry_at:
+            return
         try:
-            self.scorer, self.loaded_at = Scorer(self._path), time.time()
-        except (ModelError, MemoryError) as error:
-            self.error, self.failures = str(error) or "out of memory", self.failures + 1
-            log.warning("keeping the previous model: %s", self.error)
+            self.answerer, self.loaded_at = Answerer(self._path), time.time()
+        except Exception as error:  # whatever it is, this thread must live to try again
+            self.error = str(error) or type(error).__name__
+            if stamp != self._refused:
+                self._refused, self._patience, self.failures = (
+                    stamp,
+                    POLL_SECONDS,
+                    self.failures + 1,
+                )
+                log.warning("keeping the previous model: %s", self.error)
+            self._patience = min(2 * self._patience, LONGEST_PATIENCE)
+            self._retry_at = time.monotonic() + self._patience
         else:
-            self.error, self.reloads = None, self.reloads + 1
+            self._stamp, self._refused, self.error, self.reloads = stamp, (), None, self.reloads + 1
             log.info(
-                "loaded %s, which has learned %s rows", self._path, f"{self.scorer.model.rows:,}"
+                "loaded %s, which has learned %s rows", self._path, f"{self.answerer.model.rows:,}"
             )
 
 

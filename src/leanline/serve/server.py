@@ -44,8 +44,8 @@ class _Meters:
             registry=registry,
         )
         for name, about, read in (
-            ("rows", "Rows that the model has learned", lambda: follower.scorer.facts["rows"]),
-            ("nonzeros", "Its non-zero weights", lambda: follower.scorer.facts["nonzeros"]),
+            ("rows", "Rows that the model has learned", lambda: follower.answerer.facts["rows"]),
+            ("nonzeros", "Its non-zero weights", lambda: follower.answerer.facts["nonzeros"]),
             ("loaded_timestamp_seconds", "When it was loaded", lambda: follower.loaded_at),
             ("reloads", "Models swapped in", lambda: follower.reloads),
             ("reload_failures", "Model files refused", lambda: follower.failures),
@@ -77,7 +77,7 @@ def make_app(follower: Follower) -> Starlette:
             body = await _read_body(request)
             if body is None:
                 return refusal(413, "the body is over the limit of 16 MiB")
-            began, answer = time.perf_counter(), follower.scorer.answer
+            began, answer = time.perf_counter(), follower.answerer.answer
             predictions, unknown = (
                 answer(body)
                 if len(body) <= LARGEST_INLINE
@@ -96,7 +96,7 @@ def make_app(follower: Follower) -> Starlette:
 
     async def health(request: Request) -> Response:
         model = {
-            **follower.scorer.facts,
+            **follower.answerer.facts,
             "loaded_at": follower.loaded_at,
             "reloads": follower.reloads,
         }

@@ -1,30 +1,33 @@
 """What runs on Spark's driver: the sample, the rounds, and the one copy of the model."""
 
-import copy
 import dataclasses
 import logging
 import os
 import pickle
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField, StructType
 
-from leanline.api import Model, load
+from leanline.api import Model
 from leanline.errors import DataError, UsageError
-from leanline.features.encoder import read_labels
-from leanline.learn import race
-from leanline.model import file
-from leanline.model.core import Core
-from leanline.model.grouping import LabelRuns
-from leanline.model.resuming import adjust
-from leanline.model.training import Run
+from leanline.model.learner import Learner
+from leanline.model.plan import Plan
 from leanline.read.frames import FrameSource
 from leanline.read.options import ReadOptions
-from leanline.settings import split_keywords
 from leanline.spark import merge, tasks
-from leanline.spark.rounds import Layout
+from leanline.spark.rounds import Partitions
+from leanline.store import file
+from leanline.training.feed import as_held
+from leanline.training.options import RunOptions, split_keywords
+from leanline.training.order import Order, OrderWatch
+from leanline.training.resuming import adjust
+from leanline.training.shuffling import taught
+from leanline.tune import opening as openings
+from leanline.tune.opening import Opening
+from leanline.tune.search import Circumstances, first_plan
 
 log = logging.getLogger("leanline")
 
@@ -44,83 +47,86 @@ def train(
     The other keywords are those of `leanline.train`. `resume` is a model, or its file, to go on
     from, and is left as it was. `df` must give the same rows in the same order at every reading.
     """
-    given, reading = split_keywords(settings)
-    options = ReadOptions(**reading)
+    given, reading, run = split_keywords(settings)
+    options, how = ReadOptions(**reading), RunOptions(**run)
     if resume is None:
-        core = Core(given)
+        learner = Learner(Plan.blank(given))
     else:
-        core = (copy.deepcopy(resume) if isinstance(resume, Model) else load(resume)).core
-        adjust(core, given)
-    _check(core, rounds)
-    df = df.select(
-        *(df[f"`{name.replace('`', '``')}`"] for name in df.columns if core.schema.reads(name))
-    )
-    layout = Layout(df)
-    if not layout.rows:
+        copy = file.from_bytes(file.to_bytes(resume.stored)) if isinstance(resume, Model) else None
+        learner = file.as_learner(copy or file.load(Path(resume)))  # type: ignore[arg-type]
+        adjust(learner, given)
+    _check(learner.plan, run, rounds)
+    names, reads = df.columns, learner.plan.schema.columns.reads
+    df = df.select(*(df[f"`{name.replace('`', '``')}`"] for name in names if reads(name)))
+    partitions = Partitions(df)
+    if not partitions.rows:
         raise DataError("the data frame has no rows to learn from")
-    is_new = not core.is_started
-    if is_new:
-        _settle(core, layout, options)
-    merge.begin(core, keep_state=not is_new)
+    if learner.plan.is_blank:
+        learner.start(_first_plan(learner.plan, partitions, names, options, how))
+    elif learner.plan.settings.average:  # every merge is an average
+        plan = learner.plan.choosing(average=False)
+        learner.adopt(plan.but(given=dataclasses.replace(plan.given, average=None)))
 
     skipped = 0
-    for _ in range(core.settings.passes):
+    for _ in range(how.passes):
         for turn in range(rounds):
-            skipped += _round(core, *layout.round(turn, rounds), options)
+            skipped += _round(learner, *partitions.round(turn, rounds), options)
     if skipped:
         log.warning("skipped %s bad rows", f"{skipped:,}")
-    core.is_trimmed = True
-    return Model.around(core)
+    return Model.around(learner)
 
 
-def _check(core: Core, rounds: int) -> None:
-    core.require_state()
-    if core.method.name != "ftrl":
+def _check(plan: Plan, run: dict[str, Any], rounds: int) -> None:
+    for name in sorted(run.keys() - {"passes", "shuffle", "seed"}):
+        raise TypeError(f"{name} has no use on Spark. Save or report on the model that is returned")
+    if plan.method.name != "ftrl":
         raise UsageError(
-            f"the method {core.method.name} can't be merged soundly. On Spark, use ftrl"
+            f"the method {plan.method.name} can't be merged soundly. On Spark, use ftrl"
         )
-    if core.rule["l1_growth"] != "fixed":
+    if plan.given.l1_growth == "linear":
         raise UsageError(
             "l1_growth='linear' counts rows, which shards don't share. On Spark, use 'fixed'"
         )
-    if core.settings.average:
+    if plan.given.average:
         raise UsageError("average has no use on Spark, where every merge is one")
-    if core.settings.shuffle:
+    if run.get("shuffle"):
         raise UsageError("shuffle has no use on Spark. Shuffle the data frame, and cache it")
     if not isinstance(rounds, int) or rounds < 1:
         raise UsageError("rounds must be a whole number from 1")
 
 
-def _settle(core: Core, layout: Layout, options: ReadOptions) -> None:
-    """Take roles, classes, number scales and the race's winner from a sample."""
-    tuned = race.open_settings(core.method, core.rule)
-    sample = layout.sample(
-        max(SAMPLE_ROWS, min(race.LENGTH * bool(tuned), SAMPLE_CELLS // layout.width))
-    )
-    source, settings, runs = FrameSource(sample), core.settings, LabelRuns()
-    source.name = "the sample of the data frame"
-    for job in source.jobs(core.request(options, needs_label=True)):
-        runs.add(read_labels(job(), core.schema))
-    if runs.grouped and settings.shuffle is None:
+def _first_plan(
+    blank: Plan, partitions: Partitions, names: list[str], options: ReadOptions, how: RunOptions
+) -> Plan:
+    """From a sample of the whole frame, whose columns had these names."""
+    most = min(openings.ROWS, SAMPLE_CELLS // partitions.width) if blank.needs_search else 0
+    sample = partitions.sample(max(SAMPLE_ROWS, most))
+    source, opening, watch = FrameSource(sample), Opening(blank, whole=True), OrderWatch()
+    source.name, source.all_names = "the sample of the data frame", names
+    for job in source.jobs(blank.schema.request(options, needs_label=True)):
+        opening.add(held := as_held(job(), blank))
+        watch.add(source, held.labels.as_numbers())
+    if how.shuffle is None and watch.order() >= Order.GROUPED:
         raise DataError(
-            "the data frame is grouped by label, which would ruin an online model. "
-            "Shuffle and cache "
-            "it, as in df.orderBy(rand(0)).cache(), or pass shuffle=False if its order is meant"
+            "the data frame is sorted or grouped by label, which would ruin an online model. "
+            "Shuffle and cache it, as in df.orderBy(rand(0)).cache(), or pass shuffle=False if its "
+            "order is meant"
         )
-    core.settings = dataclasses.replace(settings, passes=1, shuffle=False)
-    Run(core, [source], options).execute()
-    core.settings = settings
     if empty := [n for n in sample.column_names if sample[n].null_count == len(sample)]:
         log.warning(
             "left out the columns that are empty throughout the sample: %s", ", ".join(empty)
         )
+    known = Circumstances(label_counts=opening.all_label_counts(), merged=True)
+    return taught(first_plan(blank.given, opening, known), [held.batch for held in opening.held])
 
 
-def _round(core: Core, rows: DataFrame, shares: dict[int, float], options: ReadOptions) -> int:
+def _round(
+    learner: Learner, rows: DataFrame, shares: dict[int, float], options: ReadOptions
+) -> int:
     """Returns the number of rows skipped."""
     if not shares:
         return 0
-    context, shared = rows.sparkSession.sparkContext, file.to_bytes(core)
+    context, shared = rows.sparkSession.sparkContext, file.to_bytes(learner)
     buckets = min(max(context.defaultParallelism, 4 * len(shared) // BUCKET_BYTES), 1 << 15)
     model = context.broadcast(shared)
     del shared
@@ -144,8 +150,8 @@ def _round(core: Core, rows: DataFrame, shares: dict[int, float], options: ReadO
         if bucket == tasks.TALLIES:
             tallies.append(pickle.loads(part.as_py()))
         else:
-            merge.apply_changes(core, merge.from_bytes(part.as_buffer()))
-    merge.finish_round(core, tallies)
+            merge.apply_changes(learner, merge.from_bytes(part.as_buffer()))
+    merge.finish_round(learner, tallies)
     return sum(tally.skipped for tally in tallies)
 
 
@@ -153,9 +159,7 @@ def predict(model: Model, df: DataFrame, *, skip_bad_rows: bool = False) -> Data
     """`df` with a column `prediction`, equal to `model.predict`. A skipped row's is null."""
     if "prediction" in df.columns:
         raise UsageError("the data frame already has a column 'prediction'. Rename or drop it")
-    scorer = df.sparkSession.sparkContext.broadcast(
-        file.to_bytes(model.core.exported(ranked=False))
-    )
+    scorer = df.sparkSession.sparkContext.broadcast(file.to_bytes(model.stored.scorer().exported()))
     options = ReadOptions(skip_bad_rows=skip_bad_rows)
     schema = StructType(
         [

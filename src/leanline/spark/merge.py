@@ -1,23 +1,20 @@
-"""Train shards apart and merge them, as pure functions of bytes.
+"""Train shards apart and merge them, as pure functions of bytes. `learn.merge` has the maths."""
 
-Summing the shards' changes diverges, and averaging their weights loses accuracy. So in a round,
-a shard that holds the share 1/K of the round's rows learns as if each row stood for K (z takes K·g
-and n takes K·g²), and the new state is the mean of the shards' states, weighted by those shares.
-"""
-
+import collections
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from leanline.features.encoder import encode
 from leanline.features.rows import Detail
+from leanline.features.skipped import Skipped
 from leanline.jit import F64_2
+from leanline.learn import merge
 from leanline.learn.loop import FIRST_SLOT, INTERCEPT
 from leanline.learn.metrics import Metrics
-from leanline.model.core import Core
-from leanline.model.skipped import Skipped, usable_rows
+from leanline.model.learner import Learner
 from leanline.read.batches import Source
 from leanline.read.columns import binary_array, from_numpy, to_numpy
 from leanline.read.options import ReadOptions
@@ -32,67 +29,31 @@ class Tally(NamedTuple):
     rows: int
     skipped: int
     intercept: list[float]
-    label_range: list[float]
+    progress: dict[str, Any]
     metrics: bytes
 
 
-def _sums(state: F64_2) -> F64_2:
-    """(z, n) for each output, from the stored (z, √n). These are what add up."""
-    sums = state.copy()
-    sums[..., 1::2] **= 2
-    return sums
-
-
-def _store(sums: F64_2) -> F64_2:
-    sums[..., 1::2] = np.sqrt(np.maximum(sums[..., 1::2], 0))
-    return sums
-
-
-def begin(core: Core, keep_state: bool) -> None:
-    """Leave the race's leader alone in the model, with plain FTRL state. Without `keep_state`, the
-    rows that it raced on are forgotten, so that each row of the data is learned once."""
-    old, slots = core.learner, len(core.learner.vocabulary)
-    board, leader = old.team.board, old.team.leader
-    team = core.new_team(core.method, [old.team.candidates[leader]], [1.0], board.baseline)
-    if not keep_state:
-        core.install(core.new_learner([team]))
-        core.history = []
-        return
-    team.reserve(0, slots, slots)
-    fields = old.team.state(slots)[leader].reshape(slots, board.outputs, -1)
-    team.state(slots)[0] = fields[..., : len(core.method.fields)].reshape(slots, -1)
-    team.board.rows[:], team.board.label_range[:] = board.rows, board.label_range
-    old.teams = [team]
-    old.limit(core.settings.memory_bytes, core.settings.min_count)
-
-
 def learn_shard(
-    core: Core, source: Source, share: float, options: ReadOptions
+    learner: Learner, source: Source, share: float, options: ReadOptions
 ) -> tuple[pa.RecordBatch, Tally]:
-    """Learn a shard into `core`, a private copy of the shared model. Returns the features that
-    changed, with their changes times `share`."""
-    learner, team, first_row = core.learner, core.learner.team, core.rows
-    before = team.state(len(learner.vocabulary))[0].copy()
-    team.board = team.board._replace(copies=1 / share)
-    learner.limit(UNLIMITED, core.settings.min_count)
-    metrics, skipped = Metrics(core.loss), Skipped(options.skip_bad_rows)
-    for job in source.jobs(core.request(options, needs_label=True)):
-        examples = encode(job(), core.schema, labelled=True, detail=Detail.NAMES)
-        for _, outcomes, labels, weights in core.learn(
-            examples, usable_rows(examples, options.skip_bad_rows), fresh=False
-        ):
-            metrics.add(outcomes[0][0], labels, weights)
+    """Learn a shard into a private copy of the shared model. Returns the features that changed,
+    with their changes times `share`."""
+    state, schema, first_row = learner.weights, learner.plan.schema, learner.rows
+    before = merge.sums_of(state, slice(None))
+    state.stand_for(1 / share)
+    learner.set_budget(UNLIMITED)
+    learner.metrics, skipped = Metrics(learner.plan.loss), Skipped(options.skip_bad_rows)
+    for job in source.jobs(schema.request(options, needs_label=True)):
+        examples = encode(job(), schema, labelled=True, detail=Detail.NAMES)
+        collections.deque(learner.learn(examples, 0, skipped.usable(examples)), 0)
         skipped.note(examples)
 
-    after = team.state(len(learner.vocabulary))[0]
-    changed = np.append(
-        (after[: len(before)] != before).any(axis=1), np.ones(len(after) - len(before), bool)
-    )
-    changed[:FIRST_SLOT] = True
+    changes = merge.sums_of(state, slice(None))
+    changes[: len(before)] -= before
+    changed = np.asarray(changes.any(axis=1))
+    changed[:FIRST_SLOT] = changed[len(before) :] = True
     slots = np.flatnonzero(changed)
-    changes, old = _sums(after[slots]), slots[slots < len(before)]
-    changes[: len(old)] -= _sums(before[old])
-    changes *= share
+    changes = changes[slots] * share
     keys, name_ends, names, _ = learner.vocabulary.selection(slots).entries
     features = _features(
         keys[: len(slots)],
@@ -100,11 +61,11 @@ def learn_shard(
         changes,
     )
     tally = Tally(
-        core.rows - first_row,
+        learner.rows - first_row,
         skipped.count,
         changes[INTERCEPT].tolist(),
-        team.board.label_range.tolist(),
-        metrics.packed(),
+        state.progress(),
+        learner.metrics.packed(),
     )
     return features.slice(FIRST_SLOT), tally
 
@@ -142,10 +103,10 @@ def summed(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     )
 
 
-def apply_changes(core: Core, features: pa.RecordBatch) -> None:
+def apply_changes(learner: Learner, features: pa.RecordBatch) -> None:
     if not len(features):
         return
-    learner, vocabulary, team = core.learner, core.learner.vocabulary, core.learner.team
+    vocabulary = learner.vocabulary
     keys, used = to_numpy(features["key"], np.uint64), len(vocabulary)
     slots = vocabulary.slots_of(keys)
     new = np.flatnonzero(slots == 0)
@@ -155,25 +116,19 @@ def apply_changes(core: Core, features: pa.RecordBatch) -> None:
             keys[new], np.frombuffer(ends, np.int64, len(new) + 1), np.frombuffer(text, np.uint8)
         )
         slots[new] = np.arange(used, len(vocabulary))
-    team.reserve(used, len(vocabulary), learner.policy.budget // learner.policy.slot_cost)
-    state = team.state(len(vocabulary))[0]
-    state[slots] = _store(_sums(state[slots]) + _changes(features))
+    learner.weights.grow(len(vocabulary), learner.policy.budget // learner.policy.slot_cost)
+    merge.add_sums(learner.weights, slots, _changes(features))
 
 
-def finish_round(core: Core, tallies: Sequence[Tally]) -> None:
+def finish_round(learner: Learner, tallies: Sequence[Tally]) -> None:
     """After the changes to features have been applied."""
-    learner, board = core.learner, core.learner.team.board
-    intercept = learner.team.state(FIRST_SLOT)[0, INTERCEPT:]
     for tally in tallies:
-        intercept[:] = _store(_sums(intercept) + tally.intercept)
-        board.rows[0] += tally.rows
-        board.label_range[:] = (
-            min(board.label_range[0], tally.label_range[0]),
-            max(board.label_range[1], tally.label_range[1]),
-        )
-        core.metrics.absorb(tally.metrics)
-    learner.catch_up()
-    core.history.append(core.point())
+        merge.add_sums(learner.weights, np.array([INTERCEPT]), np.array([tally.intercept]))
+        merge.add_rows(learner.weights, tally.rows, tally.progress)
+        learner.metrics.absorb(tally.metrics)
+    while learner.spent > learner.policy.budget:
+        learner.evict()
+    learner.history.append(learner.point())
 
 
 def to_bytes(features: pa.RecordBatch) -> bytes:

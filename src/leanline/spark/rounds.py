@@ -11,7 +11,7 @@ _PLACE_BITS = 33
 """The low bits of `monotonically_increasing_id`, which count a partition's rows."""
 
 
-class Layout:
+class Partitions:
     def __init__(self, df: DataFrame) -> None:
         places = sql.monotonically_increasing_id().bitwiseAND((1 << _PLACE_BITS) - 1)
         self._df = df.withColumns({PARTITION: sql.spark_partition_id(), _PLACE: places})

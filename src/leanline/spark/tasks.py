@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from leanline.api import Model
 from leanline.errors import LeanlineError
-from leanline.model import file
 from leanline.read.frames import FrameSource
 from leanline.read.options import ReadOptions
 from leanline.spark import merge
+from leanline.store import file
 
 PARTITION = "(partition)"
 TALLIES, FAILURES = -1, -2
@@ -41,8 +41,8 @@ def learn_partition(
     )
     source.name = f"partition {shard} (this round's part)"
     try:
-        core = file.from_bytes(model)
-        features, tally = merge.learn_shard(core, source, shares[shard], options)
+        learner = file.as_learner(file.from_bytes(model))
+        features, tally = merge.learn_shard(learner, source, shares[shard], options)
     except LeanlineError as error:  # retrying would not mend the data
         parts = [(FAILURES, pickle.dumps(error))]
     else:
@@ -82,6 +82,6 @@ def predict_partition(
 
 
 def prediction_type(model: Model) -> pa.DataType:
-    if model.core.loss.task != "multiclass":
+    if model.stored.plan.loss.task != "multiclass":
         return pa.float64()
     return pa.string() if isinstance(model.classes[0], str) else pa.int64()

@@ -14,8 +14,8 @@ import numpy as np
 
 from leanline.features.names import NOT_TEXT, fetch_name, put_name
 from leanline.features.rows import Rows
-from leanline.features.text import put
 from leanline.jit import F64, I32, I64, U8, U64, Word, inline, kernel
+from leanline.jit.buffers import put
 from leanline.jit.memory import (
     PADDING,
     claim,
@@ -40,7 +40,7 @@ DONE, NO_SLOT, NO_ROOM_FOR_NAME, OVER_BUDGET = range(4)
 _AND = np.frombuffer(b" & ".ljust(16), np.uint8).copy()
 
 
-class Table(NamedTuple):
+class KeyIndex(NamedTuple):
     front: U64
     cells: U64
 
@@ -118,7 +118,7 @@ def _put_in_front(front: U64, key: Word, slot: int) -> None:
 
 
 @kernel
-def build(table: Table, keys: U64, start: int, stop: int) -> None:
+def build(table: KeyIndex, keys: U64, start: int, stop: int) -> None:
     """Add these slots. Other threads may add others, if those are beyond the front table's."""
     front, cells = table
     for slot in range(start, stop):
@@ -131,7 +131,7 @@ def build(table: Table, keys: U64, start: int, stop: int) -> None:
 
 
 @kernel
-def look_up(table: Table, keys: U64, start: int, stop: int, slots: I32, unknown: I32) -> int:
+def look_up(table: KeyIndex, keys: U64, start: int, stop: int, slots: I32, unknown: I32) -> int:
     """Fill `slots[start:stop]`, with 0 for unknown keys. Lists those, and returns their count. The
     arrays need room for a vector past `stop`. No branch depends on a key, so many cache misses are
     under way at once."""
@@ -185,7 +185,7 @@ def _parents_known(cells: U64, names: U8, start: int, end: int, key: Word) -> bo
 
 @kernel
 def admit(
-    table: Table,
+    table: KeyIndex,
     entries: Entries,
     policy: Policy,
     rows: Rows,

@@ -15,7 +15,7 @@ from leanline.jit.vectors import WIDTH
 from leanline.parallel import run_all
 from leanline.read.columns import binary_array
 from leanline.vocabulary import index
-from leanline.vocabulary.index import DONE, NO_SLOT, OVER_BUDGET, Entries, Policy, Table
+from leanline.vocabulary.index import DONE, NO_SLOT, OVER_BUDGET, Entries, KeyIndex, Policy
 
 RESERVED = (b"", b"(intercept)")
 """Slot 0 stands for every unknown feature, and slot 1 is the intercept. Neither has a key."""
@@ -36,7 +36,7 @@ def _entries(slots: int, name_bytes: int) -> Entries:
     )
 
 
-class Found(NamedTuple):
+class Lookup(NamedTuple):
     """The slots of some rows' keys, as they were at one time."""
 
     slots: I32
@@ -47,15 +47,15 @@ class Found(NamedTuple):
     """Slots move when features are evicted, which starts a new era."""
 
 
-def nothing_found(entries: int) -> Found:
-    return Found(*scratch(2 * (entries + WIDTH), np.int32).reshape(2, -1))
+def empty_lookup(entries: int) -> Lookup:
+    return Lookup(*scratch(2 * (entries + WIDTH), np.int32).reshape(2, -1))
 
 
 class Vocabulary:
     def __init__(self, slots: int = 0, name_bytes: int = 0) -> None:
         """An empty one, with room for this much."""
         self.entries = _entries(len(RESERVED) + slots, name_bytes + PADDING)
-        self._table: Table | None = None
+        self._table: KeyIndex | None = None
         self.era = object()
         ends = np.cumsum([0, *map(len, RESERVED)])
         self.extend(
@@ -71,24 +71,22 @@ class Vocabulary:
         return int(self.entries.name_ends[len(self)])
 
     @property
-    def table(self) -> Table:
-        if self._table is None:
-            self._build(len(self))
-        assert self._table is not None
-        return self._table
+    def table(self) -> KeyIndex:
+        return self._table or self._build(len(self))
 
-    def _build(self, slots: int) -> None:
+    def _build(self, slots: int) -> KeyIndex:
         self._table = None  # free the old one first
         size = 1024
         while index.room_in(size) < slots:
             size *= 2
         cells = np.zeros(size + index.BUCKET, np.uint64)
         cells = cells[-cells.ctypes.data % 64 // 8 :][:size]  # a bucket to a cache line
-        table = Table(np.zeros(1 << index.FRONT_BITS, np.uint64), cells)
+        table = KeyIndex(np.zeros(1 << index.FRONT_BITS, np.uint64), cells)
         cuts = [*range(len(RESERVED), len(self), BUILD_STEP), len(self)]
         build = functools.partial(index.build, table, self.entries.keys)
         run_all(functools.partial(build, *part) for part in itertools.pairwise(cuts))
         self._table = table
+        return table
 
     def _reserve(self, slots: int, name_bytes: int, budget: int, slot_cost: int) -> None:
         keys, name_ends, names, count = self.entries
@@ -114,28 +112,28 @@ class Vocabulary:
         entries.used[0] += len(keys)
         self._table = None
 
-    def find(self, rows: Rows) -> Found:
+    def find(self, rows: Rows) -> Lookup:
         """Any thread may ask, even while another adds features: a key that it misses is only looked
         up again in its turn. While the table is being rebuilt, nothing is found."""
         size, era, table = int(rows.indptr[-1]), self.era, self._table
-        slots, spare, *_ = found = nothing_found(size)
+        slots, spare, *_ = found = empty_lookup(size)
         if table is None:
             return found
-        return Found(slots, spare, index.look_up(table, rows.keys, 0, size, slots, spare), era)
+        return Lookup(slots, spare, index.look_up(table, rows.keys, 0, size, slots, spare), era)
 
-    def look_up(self, keys: U64, count: int, found: Found) -> None:
+    def look_up(self, keys: U64, count: int, found: Lookup) -> None:
         """Fill the first `count` slots, with 0 for unknown keys, unless that is already done."""
         if found.era is not self.era:
             index.look_up(self._table or self.table, keys, 0, count, found.slots, found.spare)
 
     def slots_of(self, keys: U64) -> I32:
         """With 0 for unknown keys."""
-        found = nothing_found(len(keys))
+        found = empty_lookup(len(keys))
         self.look_up(np.append(keys, np.zeros(WIDTH, np.uint64)), len(keys), found)
         return found.slots[: len(keys)]
 
     def intern(
-        self, rows: Rows, labels: F64, start: int, stop: int, found: Found, policy: Policy
+        self, rows: Rows, labels: F64, start: int, stop: int, found: Lookup, policy: Policy
     ) -> tuple[int, bool]:
         """Complete the slots of rows `start:stop`. Returns the row reached, and whether it is short
         of `stop` because the budget is spent."""

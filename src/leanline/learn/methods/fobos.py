@@ -14,23 +14,24 @@ from leanline.learn.methods.rule import (
     SQRT,
     Method,
     Now,
-    Setting,
+    Parameters,
     State,
     descend_and_stamp,
     idle_rate,
     moving_rate,
     shrink,
+    store_and_stamp,
 )
 
 
 @inline
-def tick(s: Setting, t: int) -> float:
+def tick(s: Parameters, t: int) -> float:
     rate = moving_rate(s, t)
     return math.log1p(rate * s.l2) if s.l2 > 0 and s.schedule == SQRT else rate
 
 
 @inline
-def weight(s: Setting, now: Now, state: State) -> Lanes:
+def weight(s: Parameters, now: Now, state: State) -> Lanes:
     v, root_n, stamp = state
     rate, missed = idle_rate(s, now, root_n), now.clock - stamp
     if s.l2 == 0:
@@ -46,5 +47,6 @@ METHOD = Method(
     descend_and_stamp,
     tick,
     defaults={"l2": 0.0},
+    seat=store_and_stamp,
     sparsity="l1",
 )

@@ -10,23 +10,50 @@ import math
 
 from leanline.jit import inline
 from leanline.jit.lanes import Lanes
-from leanline.learn.methods.rule import Method, Now, Setting, State, inverse_rate, ratio, shrink
+from leanline.learn.methods.rule import (
+    Method,
+    Now,
+    Parameters,
+    State,
+    inverse_rate,
+    ratio,
+    shrink,
+    unshrunk,
+)
 
 
 @inline
-def weight(s: Setting, now: Now, state: State) -> Lanes:
-    u, root_n = state
+def bar_and_scale(s: Parameters, now: Now, root_n: Lanes) -> tuple[float, Lanes]:
     bar = now.t * s.l1 + s.rho / s.alpha * math.sqrt(now.t)
-    return ratio(shrink(0.0 - u, bar), inverse_rate(s, now, root_n) + now.t * s.l2)
+    return bar, inverse_rate(s, now, root_n) + now.t * s.l2
+
+
+@inline
+def weight(s: Parameters, now: Now, state: State) -> Lanes:
+    u, root_n = state
+    bar, scale = bar_and_scale(s, now, root_n)
+    return ratio(shrink(0.0 - u, bar), scale)
 
 
 @inline
 def update(
-    s: Setting, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
+    s: Parameters, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
 ) -> State:
     return state[0] + g, root_n
 
 
+@inline
+def seat(s: Parameters, now: Now, state: State, w: Lanes, root_n: Lanes) -> State:
+    bar, scale = bar_and_scale(s, now, root_n)
+    return unshrunk(state[0], w, scale, bar), root_n
+
+
 METHOD = Method(
-    "rda", ("u", "root_n"), weight, update, defaults={"l2": 0.0, "rho": 0.0}, sparsity="l1"
+    "rda",
+    ("u", "root_n"),
+    weight,
+    update,
+    seat=seat,
+    defaults={"l2": 0.0, "rho": 0.0},
+    sparsity="l1",
 )

@@ -18,8 +18,8 @@ SCHEDULES = ("adaptive", "sqrt", "constant")
 ADAPTIVE, SQRT, CONSTANT = range(3)
 
 
-class Setting(NamedTuple):
-    """One candidate's settings, as the kernels see them."""
+class Parameters(NamedTuple):
+    """The settings of a method, as the kernels see them."""
 
     alpha: float
     beta: float
@@ -40,6 +40,12 @@ class Now(NamedTuple):
 
 
 @inline
+def unpenalised(s: Parameters) -> Parameters:
+    """The intercept's: the same rate, with no penalty and no truncation."""
+    return Parameters(s.alpha, s.beta, 0.0, 0.0, 0.0, -1.0, s.every, s.linear, s.schedule)
+
+
+@inline
 def shrink(v: Lanes, amount: Lanes) -> Lanes:
     """S(v, a) = sign(v) · max(|v| − a, 0)."""
     left = fabs(v) - amount
@@ -53,7 +59,7 @@ def ratio(a: Lanes, b: Lanes) -> Lanes:
 
 
 @inline
-def inverse_rate(s: Setting, now: Now, root_n: Lanes) -> Lanes:
+def inverse_rate(s: Parameters, now: Now, root_n: Lanes) -> Lanes:
     """1/η under any schedule."""
     if s.schedule == ADAPTIVE:
         return (s.beta + root_n) * (1 / s.alpha)
@@ -61,7 +67,7 @@ def inverse_rate(s: Setting, now: Now, root_n: Lanes) -> Lanes:
 
 
 @inline
-def idle_rate(s: Setting, now: Now, root_n: Lanes) -> Lanes:
+def idle_rate(s: Parameters, now: Now, root_n: Lanes) -> Lanes:
     """The part of η that stands still while a feature is absent. `moving_rate` is the rest."""
     if s.schedule == SQRT:
         return root_n * 0.0 + 1.0
@@ -69,19 +75,19 @@ def idle_rate(s: Setting, now: Now, root_n: Lanes) -> Lanes:
 
 
 @inline
-def moving_rate(s: Setting, t: int) -> float:
+def moving_rate(s: Parameters, t: int) -> float:
     return s.alpha / math.sqrt(t) if s.schedule == SQRT else 1.0
 
 
 @inline
-def descend(s: Setting, now: Now, w: Lanes, g: Lanes, root_n: Lanes) -> Lanes:
+def descend(s: Parameters, now: Now, w: Lanes, g: Lanes, root_n: Lanes) -> Lanes:
     """v = w − η·g."""
     return w - ratio(g, inverse_rate(s, now, root_n))
 
 
 @inline
 def descend_and_stamp(
-    s: Setting, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
+    s: Parameters, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
 ) -> State:
     """Store v with the clock from before this row, so that `weight` applies this row's penalty
     together with those of the rows that the feature then misses."""
@@ -89,7 +95,23 @@ def descend_and_stamp(
 
 
 @inline
-def count_rows(s: Setting, t: int) -> float:
+def store_weight(s: Parameters, now: Now, state: State, w: Lanes, root_n: Lanes) -> State:
+    return w, root_n
+
+
+@inline
+def store_and_stamp(s: Parameters, now: Now, state: State, w: Lanes, root_n: Lanes) -> State:
+    return w, root_n, root_n * 0.0 + now.clock
+
+
+@inline
+def unshrunk(old: Lanes, w: Lanes, scale: Lanes, bar: float) -> Lanes:
+    """The sum that gives w = −S(sum, bar) / scale. Where w is 0, the old sum still does."""
+    return where(fabs(w) > 0.0, 0.0 - (w * scale + copysign(bar, w)), old)
+
+
+@inline
+def count_rows(s: Parameters, t: int) -> float:
     return 1.0
 
 
@@ -100,15 +122,22 @@ class Method:
     name: str
     fields: tuple[str, ...]
     """The floats kept for each feature. They start at 0."""
-    weight: Callable[[Setting, Now, State], Lanes]
+    weight: Callable[[Parameters, Now, State], Lanes]
     """The caught-up weight, from the stored state."""
-    update: Callable[[Setting, Now, Now, State, Lanes, Lanes, Lanes], State]
+    update: Callable[[Parameters, Now, Now, State, Lanes, Lanes, Lanes], State]
     """(setting, before, now, state, w, g, the new √n): the state after a row."""
-    tick: Callable[[Setting, int], float] = count_rows
+    tick: Callable[[Parameters, int], float] = count_rows
     """What row t adds to the clock."""
+    seat: Callable[[Parameters, Now, State, Lanes, Lanes], State] = store_weight
+    """(setting, now, state, w, √n): a state that gives this weight, so that a rate can change."""
     defaults: Mapping[str, float | str] = field(default_factory=dict)
     """The settings of this method that don't tune themselves."""
     sparsity: str | None = None
     """The setting that trades accuracy for size."""
     schedules: tuple[str, ...] = SCHEDULES
     needs_beta: bool = False
+
+    @property
+    def settings(self) -> set[str]:
+        """The names of all that it can use."""
+        return {"learning_rate", "beta", "schedule", *self.defaults, *filter(None, [self.sparsity])}

@@ -2,17 +2,17 @@
 
 from leanline.jit import inline
 from leanline.jit.lanes import Lanes
-from leanline.learn.methods.rule import Method, Now, Setting, State, descend
+from leanline.learn.methods.rule import Method, Now, Parameters, State, descend
 
 
 @inline
-def weight(s: Setting, now: Now, state: State) -> Lanes:
+def weight(s: Parameters, now: Now, state: State) -> Lanes:
     return state[0]
 
 
 @inline
 def update(
-    s: Setting, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
+    s: Parameters, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
 ) -> State:
     return descend(s, now, w, g, root_n), root_n
 

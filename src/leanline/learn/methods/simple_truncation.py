@@ -9,16 +9,23 @@ Lazily: the clock counts the rows that truncate, and a small weight is 0 once on
 
 from leanline.jit import inline
 from leanline.jit.lanes import Lanes, fabs, where
-from leanline.learn.methods.rule import Method, Now, Setting, State, descend_and_stamp
+from leanline.learn.methods.rule import (
+    Method,
+    Now,
+    Parameters,
+    State,
+    descend_and_stamp,
+    store_and_stamp,
+)
 
 
 @inline
-def tick(s: Setting, t: int) -> float:
+def tick(s: Parameters, t: int) -> float:
     return 1.0 if t % int(s.every) == 0 else 0.0
 
 
 @inline
-def weight(s: Setting, now: Now, state: State) -> Lanes:
+def weight(s: Parameters, now: Now, state: State) -> Lanes:
     v, _, stamp = state
     return where(fabs(v) <= s.threshold, where(now.clock > stamp, 0.0, v), v)
 
@@ -30,5 +37,6 @@ METHOD = Method(
     descend_and_stamp,
     tick,
     defaults={"every": 1},
+    seat=store_and_stamp,
     sparsity="threshold",
 )

@@ -11,13 +11,13 @@ between r and r − a for ever, unless one of those is 0. That needs η to stand
 
 from leanline.jit import inline
 from leanline.jit.lanes import Lanes, copysign, fabs, floor, where
-from leanline.learn.methods.rule import Method, Now, Setting, State, idle_rate
+from leanline.learn.methods.rule import Method, Now, Parameters, State, idle_rate, store_and_stamp
 
 NEAR = 1e-6
 
 
 @inline
-def weight(s: Setting, now: Now, state: State) -> Lanes:
+def weight(s: Parameters, now: Now, state: State) -> Lanes:
     w, root_n, stamp = state
     if s.l1 == 0:
         return w
@@ -34,7 +34,7 @@ def weight(s: Setting, now: Now, state: State) -> Lanes:
 
 @inline
 def update(
-    s: Setting, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
+    s: Parameters, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
 ) -> State:
     pull = where(fabs(w) > 0.0, copysign(s.l1, w), 0.0)
     return w - idle_rate(s, now, root_n) * (g + pull), root_n, root_n * 0.0 + now.clock
@@ -45,6 +45,7 @@ METHOD = Method(
     ("w", "root_n", "stamp"),
     weight,
     update,
+    seat=store_and_stamp,
     sparsity="l1",
     schedules=("adaptive", "constant"),
     needs_beta=True,

@@ -13,22 +13,23 @@ from leanline.jit.lanes import Lanes, fabs, where
 from leanline.learn.methods.rule import (
     Method,
     Now,
-    Setting,
+    Parameters,
     State,
     descend_and_stamp,
     idle_rate,
     moving_rate,
     shrink,
+    store_and_stamp,
 )
 
 
 @inline
-def tick(s: Setting, t: int) -> float:
+def tick(s: Parameters, t: int) -> float:
     return s.every * moving_rate(s, t) if t % int(s.every) == 0 else 0.0
 
 
 @inline
-def weight(s: Setting, now: Now, state: State) -> Lanes:
+def weight(s: Parameters, now: Now, state: State) -> Lanes:
     v, root_n, stamp = state
     gravity = idle_rate(s, now, root_n) * s.l1 * (now.clock - stamp)
     return where(fabs(v) <= s.threshold, shrink(v, gravity), v)
@@ -41,5 +42,6 @@ METHOD = Method(
     descend_and_stamp,
     tick,
     defaults={"threshold": math.inf, "every": 1},
+    seat=store_and_stamp,
     sparsity="l1",
 )

@@ -1,0 +1,1 @@
+"""Input whose features are already named and valued: sparse text and matrices."""

@@ -1,0 +1,200 @@
+"""Encode a batch of cells: its labels and weights here, its features in `encode_table`."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from leanline.errors import DataError, listed, quoted
+from leanline.features.examples import Examples, RawLabels, set_classes, set_numbers
+from leanline.features.keys import seed_of
+from leanline.features.rows import TOO_MANY_FEATURES, Detail, RowWriter, blank_names
+from leanline.features.schema import Schema
+from leanline.features.table.cells import SPARE_SIZE, number_in, span
+from leanline.features.table.columns import ABSENT, Column, taught
+from leanline.features.table.kernel import (
+    CATEGORY,
+    COLUMN,
+    NUMBER,
+    POSITION,
+    ROLE,
+    TEXT,
+    encode_table,
+    new_encoding,
+)
+from leanline.features.table.knots import MOST_ENTRIES
+from leanline.jit import F64, I32, U8, U64, kernel
+from leanline.read.batches import DATA, Cells, Grid, Table
+
+FEW_ROWS = 20
+"""In fewer rows of JSON, a key may be absent throughout by chance."""
+
+
+@kernel
+def _read_ids(cells: Cells, chosen: I32, ids: U64) -> None:
+    for row in range(len(chosen)):
+        start, end = span(cells, chosen[row]) if chosen[row] != ABSENT else (0, 0)
+        ids[row] = seed_of(cells.data, start, end)
+
+
+@kernel
+def _read_numbers(cells: Cells, chosen: I32, form: int, spare: U8, numbers: F64) -> None:
+    for row in range(len(chosen)):
+        numbers[row] = (
+            number_in(cells, chosen[row], form, spare) if chosen[row] != ABSENT else math.nan
+        )
+
+
+def bad_cell(column: Column, text: str) -> str:
+    """Why a cell does not suit its column's role."""
+    remedy = f"If the column holds other things too, train with --category {column.name!r}"
+    if column.role == "number" and any(mark in text for mark in ",."):
+        remedy = f"A CSV file's decimal mark can be named with --decimal. {remedy}"
+    if column.role == "timestamp":
+        remedy = f"2024-01-31T09:30:00 is always understood. {remedy}"
+    kind = "a finite number" if column.role == "number" else "a timestamp"
+    return f"column {column.name!r}: {quoted(text)} is not {kind}. {remedy}"
+
+
+class _Field:
+    """The label or the weight of each row."""
+
+    def __init__(self, grid: Grid, positions: Sequence[int]) -> None:
+        self._grid, cells = grid, grid.cells
+        at = np.array(positions, np.int32)[cells.shapes]
+        self._cells = np.where(at == ABSENT, ABSENT, cells.firsts + at * cells.stride)
+        self._form = (
+            grid.shapes[0].forms[positions[0]] if positions and positions[0] != ABSENT else 0
+        )
+
+    def text(self, row: int) -> str:
+        return self._grid.text(self._cells[row], self._form)
+
+    def numbers(self) -> F64:
+        numbers = np.empty(len(self._cells))
+        _read_numbers(
+            self._grid.cells, self._cells, self._form, np.zeros(SPARE_SIZE, np.uint8), numbers
+        )
+        return numbers
+
+    def raw(self, unlabelled: np.ndarray) -> RawLabels:
+        ids = np.empty(len(self._cells), np.uint64)
+        _read_ids(self._grid.cells, self._cells, ids)
+
+        def text(row: int) -> str:
+            written = self.text(row)
+            return (
+                written.replace(",", ".")
+                if self._form == ord(",") and "." not in written
+                else written
+            )
+
+        return RawLabels(ids, unlabelled, text, self.numbers)
+
+
+class BoundTable:
+    """A table, matched to a schema."""
+
+    def __init__(self, table: Table, schema: Schema, labelled: bool, growing: bool) -> None:
+        self.table, self._schema, self._labelled, self._growing = table, schema, labelled, growing
+        self.grid = table.grid(functools.partial(schema.want, labelled=labelled, growing=growing))
+        try:
+            self.bindings = [schema.columns.bind(shape) for shape in self.grid.shapes]
+        except DataError as error:
+            raise DataError(f"{table.source.name}: {error}") from None
+        self._idle = np.zeros(table.size, bool) if table.kinds is None else table.kinds != DATA
+        self._idle[list(table.faults)] = True
+        if labelled and table.names is not None:
+            if self.bindings[0].label == ABSENT:
+                raise self._lacks([schema.label], "label. Name it with --label")
+            if (weight := schema.columns.weight) and self.bindings[0].weight == ABSENT:
+                raise self._lacks([weight], "weight")
+
+    def data_rows(self) -> I32:
+        return np.flatnonzero(~self._idle).astype(np.int32)
+
+    def _labels(self) -> _Field:
+        return _Field(self.grid, [binding.label for binding in self.bindings])
+
+    def raw_labels(self) -> RawLabels:
+        return self._labels().raw(self._idle)
+
+    def require_columns(self) -> None:
+        """A file must have the model's columns. Rows with their own keys may leave some out."""
+        table, columns = self.table, self._schema.columns
+        if table.names is None and not table.opens_file:
+            return
+        present = {name for binding in self.bindings for name in binding.names}
+        lacking = [name for name in columns if name not in present and not table.is_in_map(name)]
+        if table.names is None and (present or not any(b.unknown for b in self.bindings)):
+            lacking = [name for name in lacking if columns[name].usual and table.size >= FEW_ROWS]
+        if lacking:
+            raise self._lacks(lacking, "model's features")
+
+    def _lacks(self, names: Sequence[str], purpose: str) -> DataError:
+        return DataError(
+            f"{self.table.source.name} has no column {listed(names, 10)} for the {purpose}"
+        )
+
+    def encode(self, detail: Detail, teaching: slice | None, halts: bool) -> Examples:
+        table, schema, size = self.table, self._schema, self.table.size
+        program = schema.columns.program(self.bindings, self._growing)
+        steps, text = program.steps.steps, self.grid.cells.data
+        worded = len(text) if (steps[ROLE] == TEXT).any() else 0
+        cells = size * (len(steps[ROLE]) + (MOST_ENTRIES - 1) * int((steps[ROLE] == NUMBER).sum()))
+        entries = cells // max(len(self.bindings), 1) + worded // 6
+        names = blank_names(len(text) // 16 + 2 * worded, text, program.names)
+        writer = RowWriter(size, entries, names, detail, bool((steps[ROLE] != CATEGORY).any()))
+        examples = Examples(
+            table, writer.rows, np.full(size, np.nan), np.ones(size), np.zeros(size), schema=schema
+        )
+        examples.reject(np.array(list(table.faults), np.int64), table.faults.__getitem__)
+        if self._labelled:
+            self._set_labels(examples)
+        teaches = np.zeros(size if teaching else 0, np.uint8)
+        if teaching:
+            first, stop, _ = teaching.indices(size)
+            stop = examples.usable(first, stop) if halts else stop
+            teaches[first:stop] = ~np.isnan(examples.labels[first:stop])
+
+        work = new_encoding(program.scales, size, len(steps[ROLE]), teaches, halts)
+        row, done = writer.fill(encode_table, self.grid.cells, program.steps, work)
+        if not done:
+            raise table.error(row, TOO_MANY_FEATURES)
+        examples.rows = writer.rows
+        for at in np.flatnonzero(work.strays).tolist():
+            examples.strays[program.columns[at].name] = int(work.strays[at])
+        if self._growing and (work.faults[size] or examples.strays):
+            changed = taught(program, work.strays)
+            if not teaching and (changed or work.faults[size]):
+                examples.schema = None
+            elif changed:
+                examples.schema = schema.with_columns(changed)
+
+        def explain(row: int) -> str:
+            cells, step = self.grid.cells, work.faults[row] - 1
+            position = steps[POSITION, step]
+            form = self.grid.shapes[cells.shapes[row]].forms[position]
+            cell = self.grid.text(cells.firsts[row] + position * cells.stride, form)
+            return bad_cell(program.columns[steps[COLUMN, step]], cell)
+
+        if len(bad := np.flatnonzero(work.faults[:size] * ~self._idle)):
+            examples.reject(bad, explain)
+        return examples
+
+    def _set_labels(self, examples: Examples) -> None:
+        target, column = self._schema.target, self._schema.columns.weight
+        assert target is not None
+        if target.classes:
+            set_classes(examples, self.raw_labels(), target)
+        else:
+            labels = self._labels()
+            set_numbers(examples, labels.numbers(), self._idle, labels.text, target)
+        if column is None:
+            examples.override_weights()
+        else:
+            weights = _Field(self.grid, [binding.weight for binding in self.bindings])
+            examples.weights = weights.numbers()
+            examples.override_weights()
+            examples.check_weights(lambda row: f"{quoted(weights.text(row))} in {column!r}")

@@ -1,0 +1,90 @@
+"""Give roles to the columns that a sample of rows brings."""
+
+import fnmatch
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from leanline.errors import DataError, UsageError
+from leanline.features.crosses import WILDCARD
+from leanline.features.table import knots
+from leanline.features.table.columns import Column, Columns
+from leanline.features.table.roles import Profile, Sample
+from leanline.jit import I32
+from leanline.read.batches import Grid
+from leanline.read.options import fold, tidy_name
+
+Samples: TypeAlias = Sequence[tuple[Grid, I32]]
+"""Grids, each with some of its rows."""
+
+
+def unknown_columns(columns: Columns, samples: Samples) -> dict[str, Sample]:
+    """The cells of each column that has no role yet."""
+    parts: dict[str, list[tuple[Grid, I32, int]]] = {}
+    spelled: dict[str, str] = {}
+    for grid, rows in samples:
+        beside = set(grid.shapes[0].names) if grid.shapes else set()
+        for name, cells, form in _unknown_cells(columns, grid, rows):
+            # Names that differ in case are one column, unless a row has both.
+            if not (name in beside and spelled.get(fold(name)) in beside):
+                name = spelled.setdefault(fold(name), name)
+            parts.setdefault(name, []).append((grid, cells, form))
+    return dict(parts)
+
+
+def _unknown_cells(columns: Columns, grid: Grid, rows: I32) -> Iterable[tuple[str, I32, int]]:
+    unknown, cells = [columns.bind(shape).unknown for shape in grid.shapes], grid.cells
+    if len(grid.shapes) == 1:
+        (names, forms), firsts = grid.shapes[0], cells.firsts[rows]
+        return [(tidy_name(names[at]), firsts + at * cells.stride, forms[at]) for at in unknown[0]]
+    found: dict[str, list[int]] = {}
+    for first, shape in zip(cells.firsts[rows].tolist(), cells.shapes[rows].tolist(), strict=True):
+        for at in unknown[shape]:
+            found.setdefault(grid.shapes[shape].names[at], []).append(first + at)
+    return [(tidy_name(name), np.array(cells, np.int32), 0) for name, cells in found.items()]
+
+
+def new_columns(
+    columns: Columns, samples: Samples, scaled: bool = False, provisional: bool = False
+) -> list[Column]:
+    """The unknown columns that have values in the samples. If `scaled`, numbers take their scales
+    from them too. If `provisional`, a column that is still ambiguous is a category for now."""
+    found, total = [], sum(len(rows) for _, rows in samples)
+    for name, sample in unknown_columns(columns, samples).items():
+        given = columns.given_roles.value_for(name)
+        thorough = given in (None, "timestamp") or (scaled and given == "number")
+        profile = Profile(name, sample, thorough)
+        try:
+            variant = profile.date_order() if given == "timestamp" else 0
+            role = (given, variant) if given else profile.role()
+        except DataError:
+            if given or not provisional:
+                raise
+            role = "category", 0
+        if profile.count and role:
+            scale = knots.measured(profile.numbers()) if scaled and role[0] == "number" else ()
+            found.append(Column(name, *role, 2 * profile.count > total, scale))
+    return found
+
+
+def check_options(columns: Columns, crosses: Iterable[Sequence[str]], names: Sequence[str]) -> None:
+    """An option that names no column of the input is most likely misspelled."""
+    folded, roles = set(map(fold, names)), dict[str, str]()
+    for role, patterns in columns.given_roles.by_value.items():
+        for pattern in patterns:
+            if fold(pattern) not in folded and not fnmatch.filter(folded, fold(pattern)):
+                raise UsageError(
+                    f"--{role} {pattern} matches no column. "
+                    f"The columns are: {', '.join(names[:50])}"
+                )
+            if roles.setdefault(fold(pattern), role) != role:
+                raise UsageError(f"{pattern} is given two roles")
+    features = [name for name in names if columns.reads(name) and not columns.is_special(name)]
+    folded = set(map(fold, features))
+    for name in sorted({name for cross in crosses for name in cross} - {WILDCARD}):
+        if fold(name) not in folded:
+            raise UsageError(
+                f"--cross names {name!r}, which is not a feature column. "
+                f"Those are: {', '.join(features[:50])}"
+            )

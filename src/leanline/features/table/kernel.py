@@ -1,0 +1,264 @@
+"""The one encoder of tables: files, frames, dicts and requests all come through it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from leanline.features.keys import group_of, hash_many, key_of
+from leanline.features.names import CELL, EQUALS, LONGEST_BORROWED, LONGEST_TEXT, borrowed
+from leanline.features.rows import (
+    Cursor,
+    Prefix,
+    Rows,
+    SeenKeys,
+    add,
+    append,
+    append_many,
+    begin_row,
+    end_row,
+    has_room,
+    overflowed,
+)
+from leanline.features.table import knots
+from leanline.features.table.cells import (
+    NOT_A_NUMBER,
+    SPARE_SIZE,
+    is_missing,
+    is_missing_number,
+    is_truth_value,
+    is_word,
+    may_need_care,
+    number_in,
+    span,
+    without_point_zero,
+)
+from leanline.features.table.timestamps import NO_TIME, epoch_hour_of_week, hour_of_week
+from leanline.features.table.words import add_words
+from leanline.jit import F64, F64_2, I32, I64, I64_2, U8, Word, inline, kernel, outline
+from leanline.jit.buffers import put, put_integer
+from leanline.jit.memory import load_two_words, load_word, prefetch, rarely
+from leanline.jit.vectors import WIDE, counting_wide, load_wide, splat_wide, where
+from leanline.read.batches import LIST_MARK, Cells, trimmed
+
+CATEGORY, NUMBER, TEXT, TIMESTAMP = range(4)
+
+STEP_SIZE = 8
+POSITION, FORM, ROLE, VARIANT, COLUMN, SEED, NAME_START, NAME_END = range(STEP_SIZE)
+"""What a step knows of its cell and its column."""
+
+ANY_TEXT, STRAY_WORDS = 1, 2
+"""The variants of a number column that takes some cells as categories: all that are no numbers,
+since it may hold ids in hex, or those that don't look like a number gone wrong."""
+
+FEW_CATEGORIES = 3
+"""Fewer are quicker one at a time."""
+
+_MARK = ord(LIST_MARK)
+_HOUR, _WEEKDAY = (np.frombuffer(t.ljust(32), np.uint8).copy() for t in (b".hour=", b".weekday="))
+
+
+class Steps(NamedTuple):
+    """What to do with the cells of each shape of row: steps `starts[shape]:starts[shape + 1]`."""
+
+    starts: I64
+    categories: I64
+    """For each shape, how many of its steps are categories. Those come first."""
+    steps: I64_2
+    """By field and step."""
+
+
+class Encoding(NamedTuple):
+    """What an encoding may change, and what it reports."""
+
+    scales: F64_2
+    """By column."""
+    teaches: U8
+    """For each row, whether its numbers join the scales' samples. Empty if none do."""
+    halts: bool
+    """Whether the rows after a bad one will go unlearned, and so teach nothing."""
+    faults: I32
+    """For each row, 1 + the step whose cell is bad, or 0. One more element is set to 1 if a
+    number met a scale that is still sampling."""
+    strays: I64
+    """For each number column, its cells that were taken as categories."""
+    numbers: F64
+    spare: U8
+
+
+def new_encoding(scales: F64_2, rows: int, steps: int, teaches: U8, halts: bool) -> Encoding:
+    faults, strays = np.zeros(rows + 1, np.int32), np.zeros(len(scales), np.int64)
+    return Encoding(
+        scales, teaches, halts, faults, strays, np.empty(steps), np.zeros(SPARE_SIZE, np.uint8)
+    )
+
+
+@inline
+def _category(
+    out: Rows, cursor: Cursor, column: Prefix, data: U8, start: int, end: int
+) -> tuple[Word, int]:
+    """Write a value's name. Returns its key and where the name ends."""
+    name = out.names.written
+    at = put(name, cursor.name_end, out.names.columns, column.start, column.end) + 1
+    name[at - 1], end = EQUALS, without_point_zero(data, start, end)
+    to = put(name, at, data, start, end)
+    if is_truth_value(data, start, end):
+        for i in range(at, to):
+            name[i] |= 0x20
+        return key_of(name, at, to, column.seed), to
+    return key_of(data, start, end, column.seed), to
+
+
+@outline
+def _add_list(
+    out: Rows,
+    seen: SeenKeys,
+    cursor: Cursor,
+    column: Prefix,
+    data: U8,
+    at: int,
+    end: int,
+) -> Cursor:
+    while at < end:
+        stop = at + 1
+        while stop < end and data[stop] != _MARK:
+            stop += 1
+        first, last = trimmed(data, at, stop)
+        if not has_room(out, cursor, column.end - column.start + stop - at):
+            return overflowed(cursor)
+        if not is_missing(data, first, last):
+            key, name_end = _category(out, cursor, column, data, first, last)
+            cursor = add(out, seen, cursor, key, 1.0, group_of(column.seed), name_end)
+        at = stop
+    return cursor
+
+
+@outline
+def _add_time(out: Rows, cursor: Cursor, column: Prefix, hour: int) -> Cursor:
+    name, seed = out.names.written, column.seed
+    for weekday in range(2):
+        at = put(name, cursor.name_end, out.names.columns, column.start, column.end)
+        to = put(name, at, _WEEKDAY, 0, 9) if weekday else put(name, at, _HOUR, 0, 6)
+        to = put_integer(name, to, hour // 24 + 1 if weekday else hour % 24)
+        cursor = append(out, cursor, key_of(name, at, to, seed), 1.0, group_of(seed), to)
+    return cursor
+
+
+@inline
+def _many_categories(
+    out: Rows, cursor: Cursor, cells: Cells, first_cell: int, steps: I64_2, index: int, last: int
+) -> tuple[bool, Cursor]:
+    """Most cells of a click log are categories that stand as they are. If those of the next `WIDE`
+    steps before `last` are, take them at once."""
+    data, places = cells.data, load_wide(steps[POSITION], index, last) * cells.stride
+    offsets = load_word(cells.offsets, first_cell + places)
+    starts, ends = offsets & 0xFFFFFFFF, (offsets >> 32) - cells.gap
+    ends = where(counting_wide(index) < last, ends, starts)
+    first, second = load_two_words(data, starts)
+    kept, sizes = ends > starts, ends - starts
+    odd = kept & (may_need_care(data, first, ends) | (sizes > LONGEST_BORROWED))
+    if rarely(odd) or rarely(cursor.entries + WIDE > cursor.limit):
+        return False, cursor
+    seeds = load_wide(steps[SEED], index, last)
+    keys = hash_many(data, starts, ends, first, second) * seeds
+    notes = borrowed(CELL, load_wide(steps[NAME_START], index, last), starts, sizes)
+    return True, append_many(out, cursor, kept, keys, splat_wide(1.0), group_of(seeds), notes)
+
+
+@inline
+def _fetch_ahead(cells: Cells, row: int, positions: I64) -> None:
+    """A table that lies by columns is too many streams for the CPU to follow by itself."""
+    if cells.stride > 1 and row % 4 == 0 and row + 16 < len(cells.shapes):
+        for step in range(len(positions)):
+            cell = cells.firsts[row] + positions[step] * cells.stride
+            prefetch(cells.offsets, cell + 48)
+            prefetch(cells.data, cells.offsets[cell + 16])
+
+
+@kernel
+def encode_table(
+    out: Rows, seen: SeenKeys, first_row: int, cells: Cells, program: Steps, work: Encoding
+) -> tuple[int, bool]:
+    data, steps, rows = cells.data, program.steps, len(cells.shapes)
+    borrows = max(len(data), len(out.names.columns)) < LONGEST_TEXT
+    for row in range(first_row, rows):
+        _fetch_ahead(cells, row, steps[POSITION])
+        cursor, shape = begin_row(out, seen, row), cells.shapes[row]
+        first, last = program.starts[shape], program.starts[shape + 1]
+        first_cell, fault, strayed = cells.firsts[row], 0, False
+        following, careful, others = first, first, first + program.categories[shape] * borrows
+        while following < last:
+            if careful <= following <= others - FEW_CATEGORIES:
+                done, cursor = _many_categories(
+                    out, cursor, cells, first_cell, steps, following, others
+                )
+                careful = min(following + WIDE, others)
+                if done:
+                    following = careful
+                    continue
+            index, following = following, following + 1
+            cell, role = first_cell + steps[POSITION, index] * cells.stride, steps[ROLE, index]
+            form, variant = steps[FORM, index], steps[VARIANT, index]
+            seed = np.uint64(steps[SEED, index])
+            column = Prefix(steps[NAME_START, index], steps[NAME_END, index], seed)
+            name_size = column.end - column.start + knots.LONGEST_SUFFIX
+
+            if role != CATEGORY:
+                room = knots.MOST_ENTRIES
+                if (
+                    not has_room(out, cursor, room * name_size)
+                    or cursor.entries + room > cursor.limit
+                ):
+                    cursor = overflowed(cursor)
+                    break
+            if role == NUMBER:
+                x = work.numbers[index] = number_in(cells, cell, form, work.spare)
+                if x != NOT_A_NUMBER:
+                    if not math.isnan(x):
+                        scale = work.scales[steps[COLUMN, index]]
+                        work.faults[rows] |= scale[knots.COUNT] < knots.SAMPLE
+                        cursor = knots.add_number(out, cursor, column, group_of(seed), scale, x)
+                    continue
+                if not variant or (variant == STRAY_WORDS and not is_word(cells, cell, form)):
+                    fault = index + 1
+                    break
+                strayed = True
+
+            start, end = span(cells, cell)
+            if is_missing(data, start, end):
+                continue
+            if role == TEXT:
+                cursor = add_words(out, seen, cursor, column, group_of(seed), data, start, end)
+            elif role == TIMESTAMP:
+                hour = hour_of_week(data, start, end, variant)
+                if hour == NO_TIME:
+                    hour = epoch_hour_of_week(number_in(cells, cell, form, work.spare))
+                if hour != NO_TIME:
+                    cursor = _add_time(out, cursor, column, hour)
+                elif not is_missing_number(data, start, end):
+                    fault = index + 1
+                    break
+            elif data[cells.offsets[cell]] == _MARK:
+                cursor = _add_list(out, seen, cursor, column, data, start, end)
+            elif has_room(out, cursor, name_size + end - start):
+                key, name_end = _category(out, cursor, column, data, start, end)
+                cursor = append(out, cursor, key, 1.0, group_of(seed), name_end)
+            else:
+                cursor = overflowed(cursor)
+            if cursor.name_end < 0:
+                break
+
+        if not end_row(out, seen, row, cursor, fault == 0):
+            return row, False
+        work.faults[row] = fault
+        teaches = row < len(work.teaches) and work.teaches[row] != 0
+        if teaches and fault and work.halts:
+            for later in range(row, len(work.teaches)):
+                work.teaches[later] = False
+        for index in range(first, last if (teaches or strayed) and not fault else first):
+            if steps[ROLE, index] == NUMBER:
+                x = work.numbers[index]
+                work.strays[steps[COLUMN, index]] += x == NOT_A_NUMBER
+                if teaches and math.isfinite(x):
+                    knots.observe(work.scales[steps[COLUMN, index]], x)
+    return rows, True

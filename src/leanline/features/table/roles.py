@@ -1,0 +1,207 @@
+"""Infer a column's role from a sample of its cells. Only their text counts, never a file's own
+types, so the same rows get the same roles in every format."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from leanline.errors import DataError, quoted
+from leanline.features.keys import seed_of
+from leanline.features.table.cells import (
+    NOT_A_NUMBER,
+    SPARE_SIZE,
+    is_missing,
+    is_missing_number,
+    number_in,
+    span,
+    without_point_zero,
+)
+from leanline.features.table.kernel import ANY_TEXT
+from leanline.features.table.timestamps import (
+    DAY_FIRST,
+    MONTH_FIRST,
+    NEITHER,
+    NO_TIME,
+    hour_of_week,
+)
+from leanline.features.table.words import IDEOGRAPH, LETTER, read_character
+from leanline.jit import F64, I32, U8, U64, kernel, outline
+from leanline.jit.decimals import DOT, ZERO, is_digit
+from leanline.jit.memory import bits_from_float
+from leanline.read.batches import BINARY, LIST_MARK, SPACE, Cells, Grid
+
+EMPTY, NO_NUMBER, NUMBER, CODE, LIST = (1 << bit for bit in range(5))
+DATED = 1 << 5
+"""What a cell could be. DATED is shifted left by the date order under which it is a timestamp."""
+
+THIN = 20
+"""Fewer values than this may all look like numbers by chance."""
+
+_MARK = ord(LIST_MARK)
+_TIME_NAME = re.compile(r"time|date|epoch|(^|[^a-z])(ts|at|when|created|updated)$")
+_NUMBERISH = re.compile(r"\(?[-+−$€£¥]* ?\d[\d.,' \xa0\u202f]*\)?-?( [^\d\s]{1,4}|%)?")
+
+Sample = Sequence[tuple[Grid, I32, int]]
+"""Parts of a column: a grid, the numbers of the column's cells in it, and their form."""
+
+
+@outline
+def _is_code(data: U8, start: int, end: int) -> bool:
+    """Digits that are not a quantity: with a leading zero, or too many for a float."""
+    end = without_point_zero(data, start, end)
+    for at in range(start, end):
+        if not is_digit(data[at]):
+            return False
+    return bool(end - start > 15 or (end - start > 1 and data[start] == ZERO))
+
+
+@outline
+def _count_words(data: U8, at: int, end: int) -> float:
+    """Words between spaces. An ideograph counts for half."""
+    words, fresh = 0.0, True
+    while at < end:
+        fresh |= data[at] <= SPACE
+        kind, _, at = read_character(data, at)
+        if kind == IDEOGRAPH:
+            words += 0.5
+        elif kind == LETTER:
+            words, fresh = words + fresh, False
+    return words
+
+
+@kernel
+def _profile(
+    cells: Cells, chosen: I32, form: int, spare: U8, kinds: U8, sizes: F64, ids: U64
+) -> None:
+    """For each cell: what it could be, its number or else its count of words, and its identity.
+    Without `spare`, only whether it is empty."""
+    data = cells.data
+    for i in range(len(chosen)):
+        if form == BINARY:
+            sizes[i] = number_in(cells, chosen[i], form, spare) + 0.0  # without the sign of -0
+            kinds[i], ids[i] = EMPTY if math.isnan(sizes[i]) else NUMBER, bits_from_float(sizes[i])
+            continue
+        start, end = span(cells, chosen[i])
+        if not len(spare):
+            kinds[i] = EMPTY * is_missing(data, start, end)
+            continue
+        number = number_in(cells, chosen[i], form, spare)
+        ids[i], sizes[i] = seed_of(data, start, end), number
+        if is_missing(data, start, end):
+            kinds[i] = EMPTY
+        elif data[cells.offsets[chosen[i]]] == _MARK:
+            kinds[i] = LIST
+        elif number == NOT_A_NUMBER or math.isnan(number):
+            kinds[i] = NO_NUMBER * is_missing_number(data, start, end)
+            sizes[i] = _count_words(data, start, end)
+            for order in range(3 if 6 <= end - start <= 40 else 0):
+                kinds[i] |= (DATED << order) * (hour_of_week(data, start, end, order) != NO_TIME)
+        else:
+            kinds[i], ids[i] = NUMBER | CODE * _is_code(data, start, end), bits_from_float(number)
+
+
+class Profile:
+    """The cells of one column that are not empty."""
+
+    def __init__(self, name: str, sample: Sample, thorough: bool) -> None:
+        """Unless `thorough`, it only counts them."""
+        self.name, self._sample = name, sample
+        total, at = sum(len(chosen) for _, chosen, _ in sample), 0
+        kinds, sizes, ids = np.empty(total, np.uint8), np.empty(total), np.empty(total, np.uint64)
+        for grid, chosen, form in sample:
+            part = slice(at, at := at + len(chosen))
+            spare = np.zeros(SPARE_SIZE, np.uint8)
+            _profile(
+                grid.cells,
+                chosen,
+                form,
+                spare[: SPARE_SIZE * thorough],
+                kinds[part],
+                sizes[part],
+                ids[part],
+            )
+        self._present = np.flatnonzero(kinds != EMPTY)
+        self.kinds = kinds[self._present]
+        self.sizes, self.ids = sizes[self._present], ids[self._present]
+        self.count = len(self._present)
+
+    def texts(self, which: np.ndarray, most: int = 100) -> list[str]:
+        found, places = [], self._present[which][:most]
+        for grid, chosen, form in self._sample:
+            found += [
+                grid.text(chosen[at], form) for at in places[(places >= 0) & (places < len(chosen))]
+            ]
+            places = places - len(chosen)
+        return found
+
+    def numbers(self) -> F64:
+        return self.sizes[(self.kinds & NUMBER > 0) & np.isfinite(self.sizes)]
+
+    def distinct(self, which: np.ndarray | slice = slice(None)) -> int:
+        ids = np.sort(self.ids[which])
+        return int(np.count_nonzero(ids[1:] != ids[:-1])) + (len(ids) > 0)
+
+    def role(self) -> tuple[str, int] | None:
+        """The role and its variant, or None while the cells show nothing."""
+        real = self.kinds != NO_NUMBER
+        if not real.any():
+            return None
+        if (self.kinds == LIST).any():
+            return "category", 0
+        numbers = self.kinds & NUMBER > 0
+        if np.count_nonzero(self.kinds >= DATED) > 0.9 * np.count_nonzero(real):
+            return "timestamp", self.date_order()
+        if self._is_numeric(numbers, real & ~numbers):
+            return self._kind_of_number(numbers)
+        words, varied = np.where(numbers, 1, self.sizes).mean(), self.distinct() / self.count
+        if words >= 3 and (varied > 0.2 or (words >= 6 and self.distinct() > THIN)):
+            return "text", 0
+        return (
+            ("text", 0) if words >= 1.5 and varied > 0.5 and self.count >= THIN else ("category", 0)
+        )
+
+    def date_order(self) -> int:
+        """How to read 01/02/2024."""
+        fits = [np.count_nonzero(self.kinds & DATED << order) for order in range(3)]
+        if fits[DAY_FIRST] == fits[MONTH_FIRST] > fits[NEITHER]:
+            example = self.texts((self.kinds >= DATED) & (self.kinds & DATED == 0), 1)[0]
+            raise DataError(
+                f"column {self.name!r}: {quoted(example)} may have the day or the month first. "
+                f"Write dates as 2024-01-31, or pass --category or --ignore for the column"
+            )
+        return int(np.argmax(fits))
+
+    def _is_numeric(self, numbers: np.ndarray, dirty: np.ndarray) -> bool:
+        """Mostly numbers. The rest are stray words, such as a mark for a missing value."""
+        good, bad = int(numbers.sum()), int(dirty.sum())
+        if bad == 0:
+            return True
+        kinds_good, kinds_bad = self.distinct(numbers), self.distinct(dirty)
+        few = bad <= max(1, 0.05 * good) and good > 2 * bad and kinds_good > kinds_bad
+        if few or kinds_good >= 20 * kinds_bad:
+            return True
+        examples = self.texts(dirty)
+        formatted = [
+            t for t in examples if _NUMBERISH.fullmatch(t) and t.count(".") < 2 and t.count(",") < 3
+        ]
+        return kinds_bad > THIN and len(formatted) > 0.95 * len(examples)
+
+    def _kind_of_number(self, numbers: np.ndarray) -> tuple[str, int]:
+        values = self.sizes[numbers]
+        whole = len(values) > 0 and bool((values == np.floor(values)).all())
+        if whole and _TIME_NAME.search(self.name.lower()):
+            seconds = values / 1000.0 ** np.floor(np.log10(np.maximum(values, 1e8) / 1e8) / 3)
+            if (
+                np.mean((seconds > 6e8) & (seconds < 2.5e9)) > 0.9
+                and not 2e11 < values.max() < 6e11
+            ):
+                return "timestamp", NEITHER
+        if whole and (self.kinds & CODE).any():
+            return "category", 0
+        # An id in hex is all digits now and then, or digits around an e.
+        hexlike = self.count < THIN and all(
+            len(t) > 5 and chr(DOT) not in t for t in self.texts(numbers)
+        )
+        return "number", ANY_TEXT if hexlike else 0

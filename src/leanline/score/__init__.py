@@ -1,0 +1,1 @@
+"""A model in use: predictions, evaluation, and what it has learned."""

@@ -1,0 +1,171 @@
+"""Write predictions, one for each row of the input, as CSV or Parquet."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from leanline.errors import DataError, UsageError
+from leanline.features.examples import Examples
+from leanline.jit import F64_2
+from leanline.learn.loop import predictions_of
+from leanline.model.scorer import Predictor
+from leanline.read.batches import Source, Table
+from leanline.read.columns import from_numpy, string_array
+from leanline.score.blanks import HeldBlanks, body_and_blanks
+from leanline.store.atomic import replacing
+from leanline.store.csv_text import csv_header, csv_rows
+
+log = logging.getLogger("leanline")
+
+_OTHER_FORMATS = (".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".gz", ".zst", ".bz2", ".zip")
+
+
+class Rendered(NamedTuple):
+    names: tuple[str, ...]
+    body: Any
+    """None if there are no such rows."""
+    blanks: Any
+    """Rows of empty cells at the batch's end, which count only if other rows follow."""
+
+
+def blank_bad_rows(examples: Examples, outcomes: F64_2, first: int = 0) -> F64_2:
+    """`outcomes` belong to the rows from `first` on."""
+    outcomes[[row - first for row in examples.problems if 0 <= row - first < len(outcomes)]] = (
+        np.nan
+    )
+    return outcomes
+
+
+def _unused(name: str, columns: Collection[str]) -> str:
+    return f"{name}_" if name in columns else name
+
+
+class PredictionWriter:
+    """`render` may run on any thread. `write` takes rows in the order of the input."""
+
+    def __init__(
+        self, model: Predictor, file: BinaryIO, parquet: bool, keep: Sequence[str], live: bool
+    ) -> None:
+        self._model = model
+        self._file = file
+        self._is_parquet = parquet
+        self.keep = keep
+        self._live = live
+        self._parquet: Any = None
+        self._names: tuple[str, ...] | None = None
+        self._blanks = HeldBlanks[Any]()
+        self._warned = False
+        self._tagged: bool | None = None
+        """Whether there is a column of tags. The first batch decides."""
+        self._classes: tuple[str, ...] | None = None
+        """Those that have a column, which the first batch decides too."""
+
+    def _columns(self, outcomes: F64_2) -> dict[str, pa.Array]:
+        plan, predictions = self._model.plan, predictions_of(outcomes)
+        if plan.is_blank or plan.loss.task != "multiclass":
+            return {"prediction": from_numpy(predictions[:, 0])}
+        classes = plan.target.classes
+        best = np.where(np.isnan(predictions[:, 0]), len(classes), predictions.argmax(axis=1))
+        columns = {"prediction": string_array([*classes, "nan"]).take(from_numpy(best))}
+        by_class = dict(zip(classes, predictions.T, strict=False))
+        for name in classes if self._classes is None else self._classes:
+            column = by_class.get(name, np.zeros(len(best)))
+            columns[_unused(name, columns)] = from_numpy(column)
+        return columns
+
+    def render(self, examples: Examples, outcomes: F64_2, first: int = 0) -> Rendered:
+        """The rows from `first` on that have these outcomes."""
+        batch, size = examples.batch, len(outcomes)
+        columns = self._columns(blank_bad_rows(examples, outcomes, first))
+        for name in self.keep:
+            if not isinstance(batch, Table):
+                raise UsageError(f"--keep names a column, but {batch.source.name} has none")
+            if (column := batch.column(name)) is None:
+                raise DataError(f"{batch.source.name} has no column {name!r} to keep")
+            columns[_unused(name, columns)] = column.slice(first, size)
+        if (tags := examples.tags()) and self._tagged is False and not self._warned:
+            self._warned = True
+            log.warning("%s: left out the tags, since the first rows had none", batch.source.name)
+        if self._tagged or (tags and self._tagged is None):
+            columns["tag"] = string_array(tags[first : first + size] if tags else [""] * size)
+
+        def rendered(rows: np.ndarray | None) -> Any:
+            arrays = [c if rows is None else c.take(from_numpy(rows)) for c in columns.values()]
+            return (
+                pa.Table.from_arrays(arrays, list(columns))
+                if self._is_parquet
+                else csv_rows(arrays)
+            )
+
+        return Rendered(tuple(columns), *body_and_blanks(batch, first, size, rendered))
+
+    def write(
+        self, examples: Examples, outcomes: F64_2, first: int = 0, rendered: Rendered | None = None
+    ) -> None:
+        """What was `rendered` before it was known whether there are tags is rendered again."""
+        if not rendered or self._names not in (None, rendered.names):
+            rendered = self.render(examples, outcomes, first)
+        if self._names is None:
+            self._begin(rendered.names)
+        for part in self._blanks.release(examples.batch.source, rendered.body, rendered.blanks):
+            self._emit(part)
+        if self._live:
+            self._file.flush()
+
+    def _begin(self, names: tuple[str, ...]) -> None:
+        plan = self._model.plan
+        self._names, self._tagged = names, "tag" in names[1:] and plan.schema.kind == "sparse"
+        self._classes = plan.target.classes if len(plan.baselines) > 1 else ()
+        if not self._is_parquet:
+            self._file.write(csv_header(names))
+
+    def _emit(self, rendered: Any) -> None:
+        if not self._is_parquet:
+            self._file.write(rendered)
+            return
+        import pyarrow.parquet as pq
+
+        self._parquet = self._parquet or pq.ParquetWriter(
+            self._file, rendered.schema, use_dictionary=False
+        )
+        self._parquet.write_table(rendered.cast(self._parquet.schema))
+
+    def finish(self) -> None:
+        empty = self._columns(np.empty((0, self._model.weights.width)))
+        empty |= {name: string_array([]) for name in self.keep}
+        if self._names is None:
+            self._begin(tuple(empty))
+        if self._is_parquet and not self._parquet:
+            self._emit(pa.Table.from_arrays(list(empty.values()), list(empty)))
+
+    def close(self) -> None:
+        if self._parquet:
+            self._parquet.close()
+        self._file.flush()
+
+
+@contextlib.contextmanager
+def open_predictions(
+    model: Predictor, path: Path | None, keep: Sequence[str], sources: Sequence[Source]
+) -> Iterator[PredictionWriter]:
+    """To standard output without a path. A file appears when it is complete, unless the input is
+    live, when it grows as the rows arrive."""
+    if path and path.suffix.lower() in _OTHER_FORMATS:
+        raise UsageError(f"cannot write {path}: predictions are plain .csv, or .parquet")
+    live = any(source.live for source in sources)
+    with contextlib.ExitStack() as stack:
+        file: BinaryIO = sys.stdout.buffer
+        if path is not None:
+            file = stack.enter_context(path.open("wb") if live else replacing(path, durable=False))
+        parquet = path is not None and path.suffix.lower() in (".parquet", ".pq")
+        writer = stack.enter_context(
+            contextlib.closing(PredictionWriter(model, file, parquet, keep, live))
+        )
+        yield writer
+        writer.finish()

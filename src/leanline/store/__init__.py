@@ -1,0 +1,1 @@
+"""Models on disk: the file, its migrations, and exports."""

@@ -1,0 +1,1 @@
+"""A training run: its options, its rows and their order, and what it saves."""

@@ -1,0 +1,71 @@
+"""What belongs to one run and not to the model, and how Python's keywords are shared out."""
+
+import dataclasses
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from cyclopts import Parameter
+
+from leanline.errors import UsageError
+from leanline.read.options import ReadOptions
+from leanline.settings import Settings, check_fields, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None
+    """Where to save the model."""
+    resume: Path | None = None
+    """Go on from this model. It needs no other setting, and skips the rows that it has learned."""
+    checkpoint_every: str | None = None
+    """Save to -o this often: a time such as 60s, or a row count. An existing -o is resumed."""
+    overwrite: Annotated[bool, Parameter(negative=())] = False
+    """With checkpoints, start afresh although -o exists."""
+    predictions: Path | None = None
+    """Write each row's prediction, from before it was learned, to this file."""
+    report: Path | None = None
+    """Write a self-contained HTML page to this file."""
+    passes: int = setting(1, span=(1, math.inf))
+    """Passes over the data. Metrics come from the first."""
+    shuffle: bool | None = None
+    """Learn in a seeded random order. Default: if the input is sorted, or self-tuning finds that
+    better."""
+    seed: int = setting(0, span=(0, math.inf))
+    """The seed of the shuffle."""
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        for name in "output", "resume", "predictions", "report":
+            path = getattr(self, name)
+            object.__setattr__(self, name, Path(path) if path else None)
+        if self.checkpoint_every and not self.output:
+            raise UsageError("--checkpoint-every needs -o (--output), where the checkpoints go")
+
+
+class Keywords(NamedTuple):
+    settings: Settings
+    reading: dict[str, Any]
+    run: dict[str, Any]
+
+
+_NAMES = [{f.name for f in dataclasses.fields(c)} for c in (Settings, ReadOptions, RunOptions)]
+
+
+def split_keywords(keywords: Mapping[str, Any]) -> Keywords:
+    """None is the same as leaving one out, and `no_shuffle=True` as `shuffle=False`."""
+    known = set().union(*_NAMES)
+    given = {name: value for name, value in keywords.items() if value is not None}
+    for name in sorted(given.keys() - known):
+        if name.removeprefix("no_") not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            raise TypeError(
+                f"there is no setting {name!r}" + "".join(f"; try {c!r}" for c in close)
+            )
+        if given.pop(name):
+            given[name.removeprefix("no_")] = False
+    settings, reading, run = ({n: v for n, v in given.items() if n in names} for names in _NAMES)
+    return Keywords(Settings(**settings), reading, run)

@@ -1,0 +1,1 @@
+"""Choose a plan from the opening rows."""

@@ -1,0 +1,95 @@
+"""Search for the learning rate, β and the sparsity setting, one step at a time."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from leanline.learn.rule import Rule
+from leanline.tune.judge import Verdict
+from leanline.tune.scale import Scale, rounded
+
+Judging = Callable[[Iterable[Rule]], list[Verdict]]
+
+DOUBTS = 0.5
+"""The standard errors by which a step must gain, so that a few rows leave the start alone."""
+
+LEAST_GAIN = 1e-4
+
+NEAR_TIE = 0.0015
+"""The share of the loss that each step towards a sparser setting may cost."""
+
+MOST_STEPS = 12
+
+_FIRST_RATES = {"adaptive": 1, "sqrt": 4, "constant": 1 / 8}
+_TOTAL_L1, _PER_ROW_L1, _THRESHOLDS = (0, 0.3, 1), (0, 1e-6, 1e-5, 1e-4), (0, 0.03, 0.3)
+
+
+def first_guess(rule: Rule, names: Collection[str], scale: Scale) -> Rule:
+    """With likely values for the named settings, and no sparsity."""
+    schedule = rule.settings["schedule"]
+    unit = (scale.label if rule.loss.margin_has_unit else 1) / scale.row
+    if schedule != "adaptive":
+        unit /= scale.row * scale.label * scale.row_weight
+    guesses = {
+        "learning_rate": max(rounded(unit * _FIRST_RATES[schedule]), 1e-50),
+        "beta": rounded(scale.gradient),
+    }
+    return rule.but(**{name: guesses.get(name, 0.0) for name in names})
+
+
+def sparsity_unit(rule: Rule, scale: Scale) -> tuple[float, tuple[float, ...]]:
+    """The natural size of the method's sparsity setting, and the multiples of it to try."""
+    settings, gradient = rule.settings, scale.gradient
+    if rule.method.sparsity == "threshold":  # about the first step of a feature
+        step = {"adaptive": 1, "sqrt": gradient / 100, "constant": gradient}[settings["schedule"]]
+        return settings["learning_rate"] * step, _THRESHOLDS
+    return gradient, _TOTAL_L1 if settings.get("l1_growth") == "fixed" else _PER_ROW_L1
+
+
+class Climber:
+    def __init__(self, judging: Judging, best: Verdict, names: Collection[str]) -> None:
+        """It may change the named settings."""
+        self._judging, self.best, self._names = judging, best, names
+        self._known = {self._key(best.rule): best}
+
+    def _key(self, rule: Rule) -> tuple[float, ...]:
+        return tuple(rule.settings[name] for name in self._names)
+
+    def _verdicts(self, rules: list[Rule]) -> list[Verdict]:
+        new = {self._key(rule): rule for rule in rules if self._key(rule) not in self._known}
+        self._known.update(zip(new, self._judging(new.values()), strict=True))
+        return [self._known[self._key(rule)] for rule in rules]
+
+    def _moved(self, factors: Mapping[str, float], power: int) -> Rule:
+        settings = self.best.rule.settings
+        moved = {n: rounded(settings[n] * f**power) for n, f in factors.items() if n in self._names}
+        return self.best.rule.but(**{name: max(value, 1e-50) for name, value in moved.items()})
+
+    def climb(self, **factors: float) -> bool:
+        """Multiply or divide by these factors for as long as that gains. Returns whether it did."""
+        first, powers = self.best, [1, -1]
+        for _ in range(MOST_STEPS):
+            verdicts = self._verdicts([self._moved(factors, power) for power in powers])
+            found, power = min(zip(verdicts, powers, strict=True), key=lambda pair: pair[0].loss)
+            if found.loss == self.best.loss == float("inf") and "learning_rate" in self._names:
+                self.best = verdicts[-1]  # both diverged, so go down
+            elif found.gain_over(self.best, DOUBTS) > LEAST_GAIN:
+                self.best, powers = found, [power, 2 * power]
+            else:
+                break
+        return self.best is not first
+
+    def tune_rates(self) -> Verdict:
+        self.climb(learning_rate=2)
+        if "beta" in self._names and self.climb(learning_rate=2, beta=6):
+            self.climb(learning_rate=2)
+        return self.best
+
+    def tune_sparsity(self, scale: Scale) -> Verdict:
+        """Of near ties, take the sparser."""
+        if (name := self.best.rule.method.sparsity) and name in self._names:
+            unit, levels = sparsity_unit(self.best.rule, scale)
+            rules = [self.best.rule.but(**{name: rounded(unit * level)}) for level in levels]
+            ranked = enumerate(self._verdicts(rules))
+            _, self.best = min(ranked, key=lambda pair: pair[1].loss * (1 - NEAR_TIE * pair[0]))
+            if self.best.rule.settings[name]:
+                self.climb(learning_rate=2)
+        return self.best

@@ -1,0 +1,95 @@
+"""Typical sizes in the opening, on which a search is centred so that no unit matters."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from leanline.features.labels import BadLabelError, Target
+from leanline.jit import F64
+from leanline.learn.loop import SlotRows
+from leanline.learn.losses.rule import Loss
+from leanline.tune.judge import nearly_largest
+
+MEASURED_VALUES = 1 << 17
+
+CLIP_MARGIN = 10
+"""Times the largest ordinary distance of a label from the centre."""
+
+
+class Scale(NamedTuple):
+    """Unmoved by a few wild cells."""
+
+    value: float
+    row: float
+    """The Euclidean length of a row."""
+    label: float
+    row_weight: float
+
+    @property
+    def gradient(self) -> float:
+        return self.value * self.label * self.row_weight
+
+
+def rounded(value: float, digits: int = 2) -> float:
+    """Short enough to print as a flag."""
+    nudged = value * (1 + 1e-9)  # so that a tie goes the same way in any unit
+    return float(f"{min(max(nudged, -1e50), 1e50):.{digits}g}")
+
+
+def typical(sizes: F64) -> float:
+    """The root mean square, after capping the largest hundredth. 1 if there is nothing to go by."""
+    sizes = np.sort(np.abs(sizes[sizes != 0]))
+    if not len(sizes):
+        return 1.0
+    cap = sizes[int(0.99 * (len(sizes) - 1))]
+    return float(cap * np.sqrt(np.mean(np.minimum(sizes / cap, 1) ** 2)))
+
+
+def measure(rows: SlotRows, loss: Loss, baseline: float) -> Scale:
+    step = int(rows.indptr[-1]) // MEASURED_VALUES + 1
+    spans = zip(rows.indptr[:-1:step][:4096], rows.indptr[1::step], strict=False)
+    values = [np.minimum(np.abs(rows.values[first:stop]), 1e100) for first, stop in spans]
+    lengths, label = np.sqrt([row @ row for row in values]), 1.0
+    if loss.task == "regression":
+        errors = rows.labels - _centre(loss, baseline)
+        label = typical(errors if np.ptp(np.append(errors, errors[:1])) else rows.labels / 4)
+    return Scale(typical(np.concatenate(values)), typical(lengths), label, typical(rows.weights))
+
+
+def _centre(loss: Loss, baseline: float) -> float:
+    return baseline if loss.margin_has_unit else math.exp(min(baseline, 200))
+
+
+def safe_clip(labels: F64, loss: Loss, baseline: float) -> float | None:
+    """An error that only a wild label gives. None while the labels show no spread."""
+    return rounded(CLIP_MARGIN * nearly_largest(np.abs(labels - _centre(loss, baseline)))) or None
+
+
+def best_constant(rows: SlotRows, loss: Loss) -> float:
+    """As a margin. Without it the first rows' features soak up the base rate, and then every
+    unseen or missing value biases a score."""
+    weights = rows.weights / typical(rows.weights)
+    if not loss.predicts_mean or rows.offsets.any() or not weights.any():
+        return 0.0
+    if loss.task == "binary":
+        positive = weights @ rows.labels
+        return rounded(math.log((positive + 0.5) / (weights.sum() - positive + 0.5)), 3)
+    middle = np.median(rows.labels)
+    reach = CLIP_MARGIN * nearly_largest(np.abs(rows.labels - middle))
+    mean = float(np.average(np.clip(rows.labels, middle - reach, middle + reach), weights=weights))
+    if loss.margin_has_unit:
+        return rounded(mean, 6)
+    return rounded(math.log(mean or 0.5 / len(weights)), 3)
+
+
+def class_constants(target: Target, counts: Mapping[str, int]) -> tuple[float, ...]:
+    """The same for each of many classes."""
+    by_class = np.full(len(target.classes), 0.5)
+    for label, count in counts.items():
+        try:
+            by_class[int(target.code(label))] += count
+        except BadLabelError:
+            continue
+    return tuple(rounded(share, 3) for share in np.log(by_class / by_class.mean()).tolist())
