@@ -140,9 +140,7 @@ def _rules(
         own = with_defaults(method, {n: v for n, v in given.items() if n in method.settings})
         rule = dataclasses.replace(plan.rule, method=method, settings=shared | own)
         rule = first_guess(rule, names := left_to_tune(method, own), scale)
-        if plan.loss.task == "regression":
-            judge.forgive_wild_rows(rule)
-        best = Climber(judge.verdicts, judge.verdict(rule), names).tune_rates()
+        best = Climber(judge.forgiving(rule), rule, names).tune_rates()
         rules += _sweep(best.rule, scale, rows)
     return rules
 

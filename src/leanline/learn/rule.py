@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from leanline.errors import UsageError
 from leanline.learn import averaging
+from leanline.learn.loop import MARGINS
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods.rule import SCHEDULES, Method, Parameters
 
@@ -22,6 +23,10 @@ class Rule:
 
     def but(self, **settings: Any) -> Self:
         return replace(self, settings={**self.settings, **settings})
+
+    @property
+    def outcome_size(self) -> int:
+        return MARGINS + 2 * len(self.baselines)
 
     @property
     def full_method(self) -> Method:

@@ -142,6 +142,8 @@ class State(Weights):
     def under(self, rule: Rule) -> "State":
         """A state that goes on from this one, which is used up. A new rate leaves every weight as
         it is, and a new penalty applies from now on. New outputs come last."""
+        if rule == self.rule:
+            return self
         new, old = rule.parameters, self.rule.parameters
         if new != old:
             rates = old._replace(alpha=new.alpha, beta=new.beta)

@@ -7,7 +7,7 @@ import numpy as np
 from leanline.jit import F64, F64_2, inline
 from leanline.jit.lanes import Lanes
 from leanline.jit.vectors import WIDTH
-from leanline.learn.loop import MARGINS, Arrays, Loop, SlotRows, Workspace, scoring_loop
+from leanline.learn.loop import Arrays, Loop, SlotRows, Workspace, scoring_loop
 from leanline.learn.methods.rule import Now, Parameters, State
 from leanline.learn.rule import Rule
 
@@ -15,7 +15,7 @@ from leanline.learn.rule import Rule
 class Weights:
     def __init__(self, rule: Rule, records: F64, fields: int, scoring: Loop) -> None:
         self.rule, self.outputs, self._scoring = rule, len(rule.baselines), scoring
-        self.width = MARGINS + 2 * self.outputs
+        self.width = rule.outcome_size
         """The floats in a row's outcome."""
         self._fields = fields
         self._arrays = Arrays(

@@ -4,11 +4,13 @@ The rows are cut into stretches, and each is scored with the weights from before
 Progressive loss would reward a rule for chasing the last few rows, which a saved model cannot do.
 """
 
+import dataclasses
 import functools
 import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from leanline.learn.state import State
 from leanline.model.learner import Learner
 from leanline.parallel import run_all
 from leanline.tune.sample import Sample
+from leanline.tune.scale import nearly_largest
 
 CUTS = (1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)
 """Where stretches end, as shares of the rows. The first is only learned."""
@@ -29,16 +32,15 @@ MOST_STRETCHES = 128
 BLOCKS = 32
 """Neighbouring rows are alike, so doubt is measured between this many runs of them."""
 
+WORTH_THREADS = 10_000
+"""Entries in the sample."""
+
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
     rule: Rule
     losses: F64
     """For each block of the judged rows, its part of the mean loss above the least possible."""
-    progressive: float = math.inf
-    """The same mean, with each row predicted just before it was learned."""
-    outcomes: F64_2 | None = None
-    """The progressive ones of all rows, if they were asked for."""
 
     @property
     def loss(self) -> float:
@@ -52,101 +54,114 @@ class Verdict:
         return float(saved.sum() - doubts * saved.std() * math.sqrt(len(saved)))
 
 
+@dataclass(frozen=True, eq=False)
 class Judge:
-    def __init__(self, sample: Sample, horizon: int | None, start: Learner | None = None) -> None:
-        """Trials begin from the state of `start`, or else from nothing."""
-        self.sample, self._horizon, self._start, size = sample, horizon, start, len(sample)
-        self._cuts = [int(share * size) for share in CUTS]
-        self._next_row = horizon is not None and horizon * MOST_STRETCHES < size
-        if horizon and horizon < size / 4:
-            steps = () if self._next_row else range(size // 4 + horizon, size, horizon)
-            self._cuts = [size // 4, *steps, size]
-        self._state: State | None = None
-        if start:
-            slots = np.append(np.arange(FIRST_SLOT), start.vocabulary.slots_of(sample.keys))
-            self._state = start.weights.selection(slots)
-            self._state.records[FIRST_SLOT:][slots[FIRST_SLOT:] == 0] = 0
-        self._ceiling = math.inf
+    sample: Sample
+    horizon: int | None
+    start: Learner | None = None
+    """Trials begin from its state, or else from nothing."""
+    shuffles: bool = False
+    """Whether, before each stretch, a new model learns all the earlier rows in a random order."""
+    baselines: tuple[float, ...] | None = None
+    """In place of the rules' own, which may know the later rows."""
+    ceiling: float = math.inf
+    """On the loss of one row."""
 
-    def on(self, sample: Sample) -> "Judge":
-        """For the same rows under another schema."""
-        judge = Judge(sample, self._horizon, self._start)
-        judge._ceiling = self._ceiling
-        return judge
+    def but(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
 
-    def forgive_wild_rows(self, rule: Rule) -> None:
-        """Cap each row's loss far above that of an untrained model on all but a few rows. One wild
-        label or value would otherwise decide everything."""
+    def forgiving(self, rule: Rule) -> Self:
+        """With a ceiling far above the loss of an untrained model on all but a few rows, where the
+        loss has none of its own. One wild label or value would otherwise decide everything."""
+        if rule.loss.task != "regression":
+            return self
         state, size = self._new_state(rule), len(self.sample)
         outcomes = np.zeros((size, state.width))
         state.score(self.sample.rows, 0, size, state.workspace(self.sample.longest_row), outcomes)
-        self._ceiling = 10 * nearly_largest(outcomes[:, LOSS] - outcomes[:, LEAST]) or math.inf
-
-    def _new_state(self, rule: Rule) -> State:
-        state = self._state.selection().under(rule) if self._state else State(rule)
-        state.grow(FIRST_SLOT + len(self.sample.keys))
-        return state
-
-    def verdicts(self, rules: Iterable[Rule]) -> list[Verdict]:
-        return run_all(
-            (functools.partial(self.verdict, rule) for rule in rules), self.sample.entries > 10_000
+        return self.but(
+            ceiling=10 * nearly_largest(outcomes[:, LOSS] - outcomes[:, LEAST]) or math.inf
         )
 
-    def verdict(self, rule: Rule, to_the_end: bool = False) -> Verdict:
-        """With `to_the_end`, the last stretch is learned too, for the progressive outcomes."""
-        state, rows, size = self._new_state(rule), self.sample.rows, len(self.sample)
-        work = state.workspace(self.sample.longest_row)
-        progressive = np.empty((size, state.width))
-        later = progressive if self._next_row else np.empty((size, state.width))
-        for first, stop in itertools.pairwise([0, *self._cuts]):
-            is_scored = first >= self._cuts[0] and not self._next_row
-            if is_scored and state.finished().score(rows, first, stop, work, later[first:]) < stop:
-                return self._diverged(rule)
-            is_learned = stop < size or to_the_end or self._next_row
-            if is_learned and state.learn(rows, first, stop, work, progressive[first:]) < stop:
-                return self._diverged(rule)
-        if not to_the_end:
-            return Verdict(rule, self._losses(later))
-        return Verdict(rule, self._losses(later), self._losses(progressive).sum(), progressive)
-
-    def shuffled_verdict(self, rule: Rule) -> Verdict:
-        """Before each stretch, a new model learns all the earlier rows in a random order."""
-        later = np.empty((len(self.sample), State(rule).width))
-        for (first, stop), earlier in zip(self._stretches, self._shuffled, strict=True):
-            state = self._new_state(rule)
-            work = state.workspace(self.sample.longest_row)
-            if (
-                state.learn(earlier, 0, first, work, np.empty((first, state.width))) < first
-                or state.finished().score(self.sample.rows, first, stop, work, later[first:]) < stop
-            ):
-                return self._diverged(rule)
-        return Verdict(rule, self._losses(later))
-
     @property
-    def _stretches(self) -> list[tuple[int, int]]:
-        return list(itertools.pairwise(self._cuts))
+    def is_progressive(self) -> bool:
+        return self.horizon is not None and self.horizon * MOST_STRETCHES < len(self.sample)
+
+    @functools.cached_property
+    def cuts(self) -> list[int]:
+        size = len(self.sample)
+        if not self.horizon or self.horizon >= size / 4:
+            return [int(share * size) for share in CUTS]
+        return [*range(size // 4, size, size if self.is_progressive else self.horizon), size]
+
+    @functools.cached_property
+    def _first_state(self) -> State | None:
+        if not self.start:
+            return None
+        slots = np.append(np.arange(FIRST_SLOT), self.start.vocabulary.slots_of(self.sample.keys))
+        state = self.start.weights.selection(slots)
+        state.records[FIRST_SLOT:][slots[FIRST_SLOT:] == 0] = 0
+        return state
 
     @functools.cached_property
     def _shuffled(self) -> list[SlotRows]:
         rng = np.random.default_rng(0)
-        return [self.sample.in_order(rng.permutation(first)) for first, _ in self._stretches]
+        return [self.sample.in_order(rng.permutation(cut)) for cut in self.cuts[:-1]]
 
-    def _losses(self, outcomes: F64_2) -> F64:
-        judged, weights = outcomes[self._cuts[0] :], self.sample.rows.weights[self._cuts[0] :]
-        losses = np.minimum(judged[:, LOSS] - judged[:, LEAST], self._ceiling) * weights
+    def _new_state(self, rule: Rule) -> State:
+        rule = dataclasses.replace(rule, baselines=self.baselines or rule.baselines)
+        state = self._first_state.selection().under(rule) if self._first_state else State(rule)
+        state.grow(FIRST_SLOT + len(self.sample.keys))
+        return state
+
+    def _learned(self, rule: Rule, rows: SlotRows, stop: int, outcomes: F64_2) -> State | None:
+        """None if it diverges. An average soon forgets, so it is kept up only in the second half."""
+        state, half = self._new_state(rule.but(average=False)), stop // 2
+        work = state.workspace(self.sample.longest_row)
+        if state.learn(rows, 0, half, work, outcomes) < half:
+            return None
+        state = state.under(state.rule.but(average=rule.settings.get("average")))
+        work = state.workspace(self.sample.longest_row)
+        return state if state.learn(rows, half, stop, work, outcomes[half:]) == stop else None
+
+    def verdicts(self, rules: Iterable[Rule]) -> list[Verdict]:
+        _ = self._first_state, self.shuffles and self._shuffled  # once, before the threads ask
+        jobs = (functools.partial(self.verdict, rule) for rule in rules)
+        return run_all(jobs, threads=self.sample.entries > WORTH_THREADS)
+
+    def verdict(self, rule: Rule) -> Verdict:
+        outcomes = self.later_outcomes(rule)
+        return Verdict(
+            rule, np.full(BLOCKS, math.inf) if outcomes is None else self.losses(outcomes)
+        )
+
+    def progressive_outcomes(self, rule: Rule) -> F64_2 | None:
+        outcomes = np.empty((len(self.sample), rule.outcome_size))
+        rule = rule.but(average=False)
+        return outcomes if self._learned(rule, self.sample.rows, len(outcomes), outcomes) else None
+
+    def later_outcomes(self, rule: Rule) -> F64_2 | None:
+        """Of the rows after the first cut. None if the rule diverges."""
+        if self.is_progressive:
+            return self.progressive_outcomes(rule)
+        rows, state = self.sample.rows, None
+        later, spare = np.empty((2, len(self.sample), rule.outcome_size))
+        for at, (first, stop) in enumerate(itertools.pairwise(self.cuts)):
+            if self.shuffles or not state:
+                state = self._learned(
+                    rule, self._shuffled[at] if self.shuffles else rows, first, spare
+                )
+            if not state:
+                return None
+            work = state.workspace(self.sample.longest_row)
+            if state.finished().score(rows, first, stop, work, later[first:]) < stop:
+                return None
+            goes_on = not self.shuffles and stop < len(later)
+            if goes_on and state.learn(rows, first, stop, work, spare) < stop:
+                return None
+        return later
+
+    def losses(self, outcomes: F64_2) -> F64:
+        judged, weights = outcomes[self.cuts[0] :], self.sample.rows.weights[self.cuts[0] :]
+        losses = np.minimum(judged[:, LOSS] - judged[:, LEAST], self.ceiling) * weights
         blocks = np.arange(len(losses)) * BLOCKS // max(len(losses), 1)
         return np.bincount(blocks, losses, BLOCKS) / (weights.sum() or 1)
-
-    @staticmethod
-    def _diverged(rule: Rule) -> Verdict:
-        return Verdict(rule, np.full(BLOCKS, math.inf))
-
-
-def nearly_largest(sizes: F64) -> float:
-    """Of those that are not 0, leaving out two and one in 2,000."""
-    sizes = np.sort(sizes[sizes > 0])
-    return (
-        float(sizes[max(len(sizes) // 2, len(sizes) - 3 - len(sizes) // 2000)])
-        if len(sizes)
-        else 0.0
-    )

@@ -1,12 +1,10 @@
 """Search for the learning rate, β and the sparsity setting, one step at a time."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from leanline.learn.rule import Rule
-from leanline.tune.judge import Verdict
+from leanline.tune.judge import Judge, Verdict
 from leanline.tune.scale import Scale, rounded
-
-Judging = Callable[[Iterable[Rule]], list[Verdict]]
 
 DOUBTS = 0.5
 """The standard errors by which a step must gain, so that a few rows leave the start alone."""
@@ -45,17 +43,19 @@ def sparsity_unit(rule: Rule, scale: Scale) -> tuple[float, tuple[float, ...]]:
 
 
 class Climber:
-    def __init__(self, judging: Judging, best: Verdict, names: Collection[str]) -> None:
-        """It may change the named settings."""
-        self._judging, self.best, self._names = judging, best, names
-        self._known = {self._key(best.rule): best}
+    """Holds the best rule so far, and may change its named settings."""
 
-    def _key(self, rule: Rule) -> tuple[float, ...]:
-        return tuple(rule.settings[name] for name in self._names)
+    def __init__(self, judge: Judge, rule: Rule, names: Collection[str]) -> None:
+        self.judge, self._names = judge, names
+        self._known: dict[tuple[object, ...], Verdict] = {}
+        self.best = self.verdicts([rule])[0]
 
-    def _verdicts(self, rules: list[Rule]) -> list[Verdict]:
+    def _key(self, rule: Rule) -> tuple[object, ...]:
+        return *rule.parameters, bool(rule.settings.get("average"))
+
+    def verdicts(self, rules: list[Rule]) -> list[Verdict]:
         new = {self._key(rule): rule for rule in rules if self._key(rule) not in self._known}
-        self._known.update(zip(new, self._judging(new.values()), strict=True))
+        self._known.update(zip(new, self.judge.verdicts(new.values()), strict=True))
         return [self._known[self._key(rule)] for rule in rules]
 
     def _moved(self, factors: Mapping[str, float], power: int) -> Rule:
@@ -67,7 +67,7 @@ class Climber:
         """Multiply or divide by these factors for as long as that gains. Returns whether it did."""
         first, powers = self.best, [1, -1]
         for _ in range(MOST_STEPS):
-            verdicts = self._verdicts([self._moved(factors, power) for power in powers])
+            verdicts = self.verdicts([self._moved(factors, power) for power in powers])
             found, power = min(zip(verdicts, powers, strict=True), key=lambda pair: pair[0].loss)
             if found.loss == self.best.loss == float("inf") and "learning_rate" in self._names:
                 self.best = verdicts[-1]  # both diverged, so go down
@@ -88,8 +88,16 @@ class Climber:
         if (name := self.best.rule.method.sparsity) and name in self._names:
             unit, levels = sparsity_unit(self.best.rule, scale)
             rules = [self.best.rule.but(**{name: rounded(unit * level)}) for level in levels]
-            ranked = enumerate(self._verdicts(rules))
+            ranked = enumerate(self.verdicts(rules))
             _, self.best = min(ranked, key=lambda pair: pair[1].loss * (1 - NEAR_TIE * pair[0]))
             if self.best.rule.settings[name]:
                 self.climb(learning_rate=2)
+        return self.best
+
+    def try_averaging(self) -> Verdict:
+        """An average of the weights can stand a higher rate."""
+        rules = [self._moved({"learning_rate": 2}, power).but(average=True) for power in (0, 1)]
+        found = min(self.verdicts(rules), key=lambda verdict: verdict.loss)
+        if found.gain_over(self.best, DOUBTS) > LEAST_GAIN:
+            self.best = found
         return self.best

@@ -24,8 +24,13 @@ def reasons(plan: Plan) -> list[str]:
         lines.append(f"chose the settings that best predicted {used}, on {rows:,} rows{after}")
     for name, what in found.get("left_out", {}).items():
         lines.append(f"left out {name}, a {what} that no later row will share. A role keeps it")
-    if gain := found.get("shuffle_gain"):
-        lines.append(f"shuffled the rows, since their own order cost {gain:.1%} more on later ones")
+    if (cost := found.get("order_cost")) is not None:
+        why = (
+            f"cost {cost:.1%} on later ones"
+            if cost >= 0.001
+            else "was no surer guide to later ones"
+        )
+        lines.append(f"shuffled the rows, since their own order {why}. --no-shuffle keeps it")
     if chosen.get("average"):
         lines.append("averaged the weights, since the last rows pushed them about")
     return lines

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -75,6 +75,10 @@ class Sample:
     @functools.cached_property
     def longest_row(self) -> int:
         return int(np.diff(self.rows.indptr).max(initial=0))
+
+    def shuffled(self) -> Self:
+        """For trials alone, since `plain` stays as it is."""
+        return replace(self, rows=self.in_order(np.random.default_rng(0).permutation(len(self))))
 
     def in_order(self, order: I64) -> SlotRows:
         """These of its rows."""

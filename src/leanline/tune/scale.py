@@ -10,9 +10,11 @@ from leanline.features.labels import BadLabelError, Target
 from leanline.jit import F64
 from leanline.learn.loop import SlotRows
 from leanline.learn.losses.rule import Loss
-from leanline.tune.judge import nearly_largest
 
 MEASURED_VALUES = 1 << 17
+
+RUNS, BEYOND_CHANCE = 32, 5
+"""The second is in standard deviations."""
 
 CLIP_MARGIN = 10
 """Times the largest ordinary distance of a label from the centre."""
@@ -47,6 +49,13 @@ def typical(sizes: F64) -> float:
     return float(cap * np.sqrt(np.mean(np.minimum(sizes / cap, 1) ** 2)))
 
 
+def nearly_largest(sizes: F64) -> float:
+    """Of those that are not 0, leaving out two and one in 2,000."""
+    if not len(sizes := np.sort(sizes[sizes > 0])):
+        return 0.0
+    return float(sizes[max(len(sizes) // 2, len(sizes) - 3 - len(sizes) // 2000)])
+
+
 def measure(rows: SlotRows, loss: Loss, baseline: float) -> Scale:
     step = int(rows.indptr[-1]) // MEASURED_VALUES + 1
     spans = zip(rows.indptr[:-1:step][:4096], rows.indptr[1::step], strict=False)
@@ -67,18 +76,18 @@ def safe_clip(labels: F64, loss: Loss, baseline: float) -> float | None:
     return rounded(CLIP_MARGIN * nearly_largest(np.abs(labels - _centre(loss, baseline)))) or None
 
 
-def best_constant(rows: SlotRows, loss: Loss) -> float:
-    """As a margin. Without it the first rows' features soak up the base rate, and then every
+def best_constant(rows: SlotRows, stop: int, loss: Loss) -> float:
+    """For the rows before `stop`, as a margin. Without it the first rows' features soak up the base rate, and then every
     unseen or missing value biases a score."""
-    weights = rows.weights / typical(rows.weights)
+    labels, weights = rows.labels[:stop], rows.weights[:stop] / typical(rows.weights)
     if not loss.predicts_mean or rows.offsets.any() or not weights.any():
         return 0.0
     if loss.task == "binary":
-        positive = weights @ rows.labels
+        positive = weights @ labels
         return rounded(math.log((positive + 0.5) / (weights.sum() - positive + 0.5)), 3)
-    middle = np.median(rows.labels)
-    reach = CLIP_MARGIN * nearly_largest(np.abs(rows.labels - middle))
-    mean = float(np.average(np.clip(rows.labels, middle - reach, middle + reach), weights=weights))
+    middle = np.median(labels)
+    reach = CLIP_MARGIN * nearly_largest(np.abs(labels - middle))
+    mean = float(np.average(np.clip(labels, middle - reach, middle + reach), weights=weights))
     if loss.margin_has_unit:
         return rounded(mean, 6)
     return rounded(math.log(mean or 0.5 / len(weights)), 3)
@@ -93,3 +102,15 @@ def class_constants(target: Target, counts: Mapping[str, int]) -> tuple[float, .
         except BadLabelError:
             continue
     return tuple(rounded(share, 3) for share in np.log(by_class / by_class.mean()).tolist())
+
+
+def has_order(labels: F64) -> bool:
+    """Whether neighbouring rows, or long runs of them, are more alike than chance would make them."""
+    if len(labels) < 4 * RUNS or not np.ptp(labels):
+        return False
+    low, high = np.quantile(labels, [0.01, 0.99])
+    values = np.clip(labels, low, high) if low < high else labels
+    values = (values - values.mean()) / values.std()
+    between = sum(run.sum() ** 2 / len(run) for run in np.array_split(values, RUNS))
+    neighbours = values[1:] @ values[:-1] / math.sqrt(len(values))
+    return bool(max(neighbours, (between - RUNS) / math.sqrt(2 * RUNS)) > BEYOND_CHANCE)

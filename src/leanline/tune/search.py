@@ -1,21 +1,23 @@
 """Settle what the opening rows show, and search for whatever tunes itself."""
 
 import dataclasses
-import functools
 import glob
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from leanline.errors import DataError
 from leanline.features.encoder import settled
 from leanline.features.labels import Target, settle_target
 from leanline.features.schema import SAMPLE_ROWS
 from leanline.learn import averaging
+from leanline.learn.loop import LEAST
 from leanline.learn.losses import loss_named
+from leanline.learn.rule import Rule
 from leanline.model.learner import Learner
 from leanline.model.plan import SEARCH_GROWTH, Plan
-from leanline.parallel import run_all
 from leanline.settings import Settings
 from leanline.tune import scale as scales
 from leanline.tune.identifiers import identifiers
@@ -24,8 +26,8 @@ from leanline.tune.opening import Opening
 from leanline.tune.rates import Climber, first_guess
 from leanline.tune.sample import Sample, affordable_rows
 
-ORDER_MATTERS = 0.005
-"""The gain for which a shuffle is worth its memory."""
+ORDER_DOUBTS = 1
+"""The standard errors by which the rows' own order must beat a shuffle."""
 
 FLATTERY = 1.05
 """From this ratio of the loss on later rows to the progressive one, both are reported."""
@@ -122,74 +124,91 @@ class _Search:
     def __init__(
         self, plan: Plan, opening: Opening, known: Circumstances, start: Learner | None
     ) -> None:
-        self.plan, self._opening, self._known, self._start = plan, opening, known, start
-        self._names = plan.open_settings
+        self.plan, self._opening, self._known = plan, opening, known
         self._picked = opening.spaced(affordable_rows(plan, opening))
-        self._sample = Sample.of(plan, self._picked, 0 if known.shuffle else None)
+        sample = Sample.of(plan, self._picked, 0 if known.shuffle else None)
+        horizon = plan.given.horizon or known.horizon
+        self._judge = Judge(
+            sample, horizon and math.ceil(horizon * len(sample) / opening.rows), start
+        )
 
     def start_at_the_base_rate(self) -> None:
-        baseline = scales.best_constant(self._sample.rows, self.plan.loss)
+        rows, loss = self._judge.sample.rows, self.plan.loss
+        baseline = scales.best_constant(rows, len(rows.labels), loss)
         self.plan = self.plan.but(baselines=(baseline,)).choosing(baseline=baseline)
+        early = scales.best_constant(rows, max(self._judge.cuts[0], 1), loss)
+        self._judge = self._judge.but(baselines=(early,))
 
     def run(self) -> Plan:
-        plan, sample, known = self.plan, self._sample, self._known
-        if not len(sample):  # every row is bad, which learning will report
-            return plan.choosing(**{n: plan.chosen.get(n, 1.0) for n in self._names})
-        if not self._names:
-            return plan
-        is_revision = all(name in plan.chosen for name in self._names)
-        scale = scales.measure(sample.rows, plan.loss, plan.baselines[0])
-        if plan.is_self_tuned and plan.loss.task == "regression":
-            clip = scales.safe_clip(sample.rows.labels, plan.loss, plan.baselines[0])
-            plan = plan.but(chosen={**plan.chosen, "clip": clip})
-        plan = plan.choosing(**{name: plan.chosen.get(name, 1.0) for name in self._names})
-        horizon = plan.given.horizon or known.horizon
-        horizon = horizon and math.ceil(horizon * len(sample) / self._opening.rows)
-        judge = Judge(sample, horizon, self._start)
-        rules = [first_guess(plan.rule, self._names, scale)]
-        if plan.loss.task == "regression":
-            judge.forgive_wild_rows(rules[0])
-        if is_revision:
-            rules = [plan.rule, rules[0]]
-        best, *others = judge.verdicts(rules)
-        best = next((other for other in others if other.gain_over(best, 2) > 0), best)
-
-        climber = Climber(judge.verdicts, best, self._names)
-        best = climber.tune_rates()
-        judging, shuffles = judge.verdicts, False
-        if known.shuffle is None and plan.is_self_tuned and not horizon:
-            judging_shuffled = lambda rules: run_all(  # noqa: E731
-                functools.partial(judge.shuffled_verdict, rule) for rule in rules
+        names, sample = self.plan.open_settings, self._judge.sample
+        is_revision = all(name in self.plan.chosen for name in names)
+        self.plan = self.plan.choosing(**{name: self.plan.chosen.get(name, 1.0) for name in names})
+        if not names or not len(sample):  # then every row is bad, which learning will report
+            return self.plan
+        loss, baseline = self.plan.loss, self.plan.baselines[0]
+        scale = scales.measure(sample.rows, loss, baseline)
+        if self.plan.is_self_tuned and loss.task == "regression":
+            self.plan = self.plan.choosing(
+                clip=scales.safe_clip(sample.rows.labels, loss, baseline)
             )
-            other = Climber(judging_shuffled, judge.shuffled_verdict(best.rule), self._names)
-            if shuffles := other.tune_rates().gain_over(best, 1) > ORDER_MATTERS:
-                plan = plan.finding(shuffle_gain=other.best.gain_over(best))
-                climber, judging = other, judging_shuffled
-        best = climber.tune_sparsity(scale)
-        if self._may_average():
-            averaged = judging([best.rule.but(average=True)])[0]
-            averaged = Climber(judging, averaged, self._names).tune_rates()
-            best = averaged if averaged.gain_over(best, 0.5) > 0 else best
 
-        chosen: dict[str, Any] = {name: best.rule.settings[name] for name in self._names}
+        guess = first_guess(self.plan.rule, names, scale)
+        climber = Climber(
+            self._judge.forgiving(guess), self.plan.rule if is_revision else guess, names
+        )
+        if (fresh := climber.verdicts([guess])[0]).gain_over(climber.best, 2) > 0:
+            climber.best = fresh
+        climber.tune_rates()
+        if self._may_shuffle():
+            climber = self._choose_order(climber, guess)
+        if self._may_average():
+            climber.try_averaging()
+        best = climber.tune_sparsity(scale)
+
+        chosen = {name: best.rule.settings[name] for name in names}
         if best.rule.settings.get("average"):
             chosen["average"] = True
-        if shuffles or known.shuffle:
+        if climber.judge.shuffles or self._known.shuffle:
             chosen["shuffle"] = True
-        final = judge.verdict(best.rule, to_the_end=True)
-        flattered = not (shuffles or known.shuffle) and final.loss > FLATTERY * final.progressive
-        return plan.choosing(**chosen).finding(
-            searched_rows=len(sample), later_loss=final.loss if flattered else None
+        return self.plan.choosing(**chosen).finding(
+            searched_rows=len(sample),
+            horizon=self._judge.horizon,
+            later_loss=self._later_loss(climber),
         )
 
-    def _may_average(self) -> bool:
-        rows = self._opening.rows + (self._start.rows if self._start else 0)
-        is_open = self.plan.is_self_tuned and self.plan.settings.average is None
-        is_used_at_once = (self.plan.given.horizon or self._known.horizon) == 1
-        return (
-            is_open
-            and not self._known.merged
-            and not self._start
-            and rows < averaging.LENGTH
-            and not is_used_at_once
+    def _may_shuffle(self) -> bool:
+        is_open = (
+            self._known.shuffle is None and self.plan.is_self_tuned and not self._judge.horizon
         )
+        return is_open and scales.has_order(self._judge.sample.rows.labels)
+
+    def _choose_order(self, in_order: Climber, guess: Rule) -> Climber:
+        """A shuffled model owes nothing to the luck of its last rows, so order must earn its place."""
+        shuffled = Climber(in_order.judge.but(shuffles=True), guess, self.plan.open_settings)
+        if in_order.best.gain_over(shuffled.tune_rates(), ORDER_DOUBTS) > 0:
+            return in_order
+        self.plan = self.plan.finding(order_cost=shuffled.best.gain_over(in_order.best))
+        return shuffled
+
+    def _may_average(self) -> bool:
+        is_open = self.plan.is_self_tuned and self.plan.settings.average is None
+        is_possible = not (self._known.merged or self._judge.start or self._judge.is_progressive)
+        return is_open and is_possible and self._opening.rows < averaging.LENGTH
+
+    def _later_loss(self, climber: Climber) -> float | None:
+        """On the last stretches, if progressive loss is well below it."""
+        judge, rule = climber.judge, climber.best.rule
+        if (
+            judge.is_progressive
+            or self._known.shuffle
+            or not scales.has_order(judge.sample.rows.labels)
+        ):
+            return None
+        if judge.shuffles:
+            judge = judge.but(sample=judge.sample.shuffled())
+        if (outcomes := judge.progressive_outcomes(rule)) is None:
+            return None
+        if climber.best.loss < FLATTERY * judge.losses(outcomes).sum():
+            return None
+        least = np.average(outcomes[:, LEAST], weights=judge.sample.rows.weights)
+        return climber.best.loss + float(least)
