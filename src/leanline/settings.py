@@ -70,7 +70,11 @@ class Settings:
     ignore: Sequence[str] = setting((), "role")
     """Columns to leave out."""
     cross: Sequence[str] = ()
-    """A,B: cross two to four columns or namespaces. Repeatable; '*,*' is all pairs."""
+    """A,B: cross two to four columns or namespaces. Repeatable; '*,*' is all pairs, auto finds those
+    that help, and none finds none. Default: auto when self-tuning."""
+    parts: Sequence[str] = ()
+    """COL=A+B: the features of a number (line, bends, tails, values, ranges) or a text (words,
+    pairs, subwords). Repeatable, with globs. Default: those that help, when self-tuning."""
 
     method: MethodName = "ftrl"
     """The learning rule."""
@@ -135,13 +139,17 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_fields(self)
-        tidy: dict[str, Any] = {role: tuple(map(str, _listed(self, role))) for role in ROLES}
+        tidy: dict[str, Any] = {
+            role: tuple(map(str, _listed(self, role))) for role in (*ROLES, "parts")
+        }
         tidy["cross"] = tuple(map(_cross, _listed(self, "cross")))
         classes = list(map(str, _listed(self, "classes")))
         classes = classes[0].split(",") if len(classes) == 1 else classes
         tidy["classes"] = tuple(name.strip() for name in classes)
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
+        if "none" in self.cross and len(self.cross) > 1:
+            raise UsageError("--cross none contradicts any other --cross")
         if self.memory_bytes < 1 << 16:
             raise UsageError("--memory must be at least 64KB")
         if self.weight is not None and self.weight.casefold() == self.label.casefold():
@@ -155,7 +163,7 @@ class Settings:
 
     @property
     def crosses(self) -> tuple[tuple[str, ...], ...]:
-        return tuple(tuple(cross.split(",")) for cross in self.cross)
+        return tuple(tuple(cross.split(",")) for cross in self.cross if "," in cross)
 
     def of_kind(self, kind: str) -> dict[str, Any]:
         """Those that are set."""
@@ -198,7 +206,7 @@ def _listed(settings: Settings, name: str) -> list[Any]:
 
 def _cross(cross: Any) -> str:
     parts = [str(part).strip() for part in (cross.split(",") if isinstance(cross, str) else cross)]
-    if not 2 <= len(parts) <= 4:
+    if not 2 <= len(parts) <= 4 and cross not in ("auto", "none"):
         raise UsageError(f"--cross {cross} must name two to four columns, as in site,ad")
     return ",".join(parts)
 

@@ -173,8 +173,11 @@ def _append_crosses(
 
 
 @kernel
-def _expand(rows: Rows, start: int, terms: Terms, members: _Members, out: Rows, sure: bool) -> bool:
-    """Unless it is `sure` that the rows fit, returns False if one may not."""
+def _expand(
+    rows: Rows, start: int, terms: Terms, members: _Members, out: Rows, sure: bool, alone: bool
+) -> bool:
+    """Unless it is `sure` that the rows fit, returns False if one may not. With `alone`, the rows'
+    own entries are left out."""
     starts, to = members.starts, 0
     for row in range(start, start + len(out.indptr) - 1):
         _count_members(rows, row, terms, starts)
@@ -185,8 +188,10 @@ def _expand(rows: Rows, start: int, terms: Terms, members: _Members, out: Rows, 
             rank = _rank(terms, rows.groups[at])
             place = starts[rank + 1]
             starts[rank + 1], members.entries[place] = place + 1, to - first_entry
-            members.keys[place] = out.keys[to] = rows.keys[at]
-            members.values[place] = rows.values[at]
+            members.keys[place], members.values[place] = rows.keys[at], rows.values[at]
+            if alone:
+                continue
+            out.keys[to] = rows.keys[at]
             if len(out.values):
                 out.values[to] = rows.values[at]
             if len(out.names.notes):
@@ -216,16 +221,17 @@ def groups_in(rows: Rows) -> list[int]:
 
 
 def crossed(
-    rows: Rows, start: int, crosses: Crosses, detail: Detail
+    rows: Rows, start: int, crosses: Crosses, detail: Detail, alone: bool = False
 ) -> Iterator[Callable[[], tuple[int, Rows]]]:
-    """The rows from `start` with their crosses, as jobs that each give (first row, some rows)."""
+    """The rows from `start` with their crosses, as jobs that each give (first row, some rows).
+    Or the crosses `alone`, which then can have no names."""
     terms = terms_of(crosses, lambda: groups_in(rows))
     longest = int(np.diff(rows.indptr).max(initial=0))
     sizes, valued = np.zeros(len(rows.indptr) - 1, np.int64), bool((rows.used_values() != 1).any())
 
     def expand(start: int, end: int) -> tuple[int, Rows]:
         out = empty_rows(end - start, int(sizes[start:end].sum()), detail, valued, rows.names)
-        _expand(rows, start, terms, _new_members(terms, longest), out, True)
+        _expand(rows, start, terms, _new_members(terms, longest), out, True, alone)
         return start, out
 
     _count(rows, start, terms, np.empty(terms.groups + 3, np.int64), sizes[start:])
@@ -247,4 +253,8 @@ class SingleCrosser:
 
     def cross(self, rows: Rows) -> Rows | None:
         """None if there is no room."""
-        return self.out if _expand(rows, 0, self._terms, self._members, self.out, False) else None
+        return (
+            self.out
+            if _expand(rows, 0, self._terms, self._members, self.out, False, False)
+            else None
+        )

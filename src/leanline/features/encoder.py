@@ -10,7 +10,8 @@ import numpy as np
 from leanline.errors import DataError, UsageError
 from leanline.features.crosses import WILDCARD, groups_in
 from leanline.features.examples import Examples, RawLabels
-from leanline.features.keys import seed_and_group
+from leanline.features.keys import distinct, seed_and_group
+from leanline.features.names import spelled
 from leanline.features.rows import Detail
 from leanline.features.schema import Schema
 from leanline.features.sparse.encoder import Parsed, code_labels, encode_sparse, read_sparse_labels
@@ -80,7 +81,11 @@ def settled(
 
 def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
     columns = schema.columns
-    options = {**columns.given_roles.by_value, "weight": columns.weight}
+    options = {
+        **columns.given_roles.by_value,
+        "weight": columns.weight,
+        "parts": columns.given_parts.by_value,
+    }
     for option, given in (options | {"label": schema.label != "label"}).items():
         if given:
             raise UsageError(f"--{option} names a column, but {batches[0].source.name} has none")
@@ -92,6 +97,16 @@ def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
                 f"--cross names {name!r}, but the first rows have no such namespace. "
                 "Give its full name, not its first letter"
             )
+
+
+def group_names(schema: Schema, batches: Sequence[Batch]) -> dict[int, str]:
+    """The columns, or else the namespaces that the first of these batches show, by their groups."""
+    names = list(schema.columns)
+    for batch in batches[:2] if schema.kind == "sparse" else ():
+        rows = encode_sparse(batch, schema.label, Detail.ALL).rows
+        _, firsts = distinct(rows.groups[: rows.indptr[-1]].astype(np.uint64))
+        names += [name.partition("^")[0] for name in spelled(rows.names, rows.keys, firsts)]
+    return {seed_and_group(name)[1]: name for name in names}
 
 
 def encode(

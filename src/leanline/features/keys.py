@@ -13,6 +13,7 @@ from leanline.jit.memory import (
     load_two_words,
     load_word,
     multiply_wide,
+    prefetch,
     rarely,
     unsigned,
 )
@@ -113,23 +114,34 @@ def seed_and_group(name: str) -> tuple[int, int]:
 
 
 @kernel
-def _factorize(ids: U64, codes: I32, table: I32, firsts: I64) -> int:
-    count, mask = 0, len(table) - 1
-    for row in range(len(ids)):
+def _factorize(
+    ids: U64, row: int, codes: I32, cells: U64, firsts: I64, count: int
+) -> tuple[int, int]:
+    """`cells` is a hash table of pairs: an id, and its number + 1. Returns the row reached, which is
+    short of the end if that is half full, and the count of numbers."""
+    mask = len(cells) - 2
+    while row < len(ids) and 4 * count < len(cells):
+        prefetch(cells, np.int64(mix(ids[min(row + 16, len(ids) - 1)], _C)) & mask)
         if codes[row] >= 0:
             at = np.int64(mix(ids[row], _C)) & mask
-            while table[at] and ids[firsts[table[at] - 1]] != ids[row]:
-                at = (at + 1) & mask
-            if not table[at]:
-                firsts[count], table[at] = row, count + 1
+            while cells[at + 1] and cells[at] != ids[row]:
+                at = (at + 2) & mask
+            if not cells[at + 1]:
+                firsts[count], cells[at], cells[at + 1] = row, ids[row], count + 1
                 count += 1
-            codes[row] = table[at] - 1
-    return count
+            codes[row] = cells[at + 1] - np.uint64(1)
+        row += 1
+    return row, count
 
 
-def distinct(ids: U64, skipped: np.ndarray) -> tuple[I32, I64]:
+def distinct(ids: U64, skipped: np.ndarray | None = None) -> tuple[I32, I64]:
     """Number the distinct ids as they appear. Returns each one's number, which is negative if it
     is skipped, and where each number first appears."""
-    codes, firsts = -skipped.astype(np.int32), np.empty(len(ids), np.int64)
-    count = _factorize(ids, codes, np.zeros(2 << len(ids).bit_length(), np.int32), firsts)
+    codes = np.zeros(len(ids), np.int32) if skipped is None else -skipped.astype(np.int32)
+    firsts, row, count = np.empty(len(ids), np.int64), 0, 0
+    while row < len(ids):
+        cells = np.zeros(max(16 * count, 1 << 10), np.uint64)
+        known = ids[firsts[:count]]
+        _factorize(known, 0, np.zeros(count, np.int32), cells, np.empty(count, np.int64), 0)
+        row, count = _factorize(ids, row, codes, cells, firsts, count)
     return codes, firsts[:count]

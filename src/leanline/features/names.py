@@ -169,3 +169,12 @@ def write_out(names: Names, keys: U64, target: U8, to: int) -> int:
         if len(target):
             names.notes[entry] = written(start, to)
     return to
+
+
+def spelled(names: Names, keys: U64, entries: np.ndarray) -> list[str]:
+    """The names of these entries, none of which is a cross."""
+    some = names._replace(notes=names.notes[entries])
+    text = np.empty(write_out(some, keys[entries], np.empty(0, np.uint8), 0) + PADDING, np.uint8)
+    write_out(some, keys[entries], text, 0)
+    spans = ((note >> 32, note >> 4 & 0xFFFFFFF) for note in some.notes.tolist())
+    return [text[at : at + size].tobytes().decode(errors="replace") for at, size in spans]

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 from leanline.features.labels import Target
-from leanline.features.table import knots
+from leanline.features.table import knots, parts
 from leanline.features.table.columns import Column, Columns, Patterns
 from leanline.read.batches import Want
 from leanline.read.options import ReadOptions, Request, fold
@@ -31,7 +31,8 @@ class Schema:
     @classmethod
     def blank(cls, settings: Settings) -> Self:
         roles = Patterns(settings.of_kind("role"))
-        return cls(Columns(settings.label, settings.weight, roles), settings.crosses)
+        chosen = Patterns(parts.by_names(settings.parts))
+        return cls(Columns(settings.label, settings.weight, roles, chosen), settings.crosses)
 
     def under(self, settings: Settings) -> Self:
         """The same columns, with the roles and crosses that these settings give them."""

@@ -57,6 +57,13 @@ class Plan:
     def choosing(self, **chosen: Any) -> Self:
         return self.but(chosen={**self.chosen, **chosen})
 
+    def recoding(self, **chosen: Any) -> Self:
+        """With settings that change the schema. Lists of columns and crosses grow."""
+        for name in chosen.keys() - {"parts"}:
+            chosen[name] = [*self.chosen.get(name, ()), *chosen[name]]
+        plan = self.choosing(**chosen)
+        return plan.with_schema(plan.schema.under(plan.settings))
+
     def finding(self, **findings: Any) -> Self:
         return self.but(findings={**self.findings, **findings})
 
@@ -106,7 +113,11 @@ class Plan:
 
     @property
     def needs_search(self) -> bool:
-        return bool(self.open_settings) or self.given.baseline == "auto"
+        return bool(self.open_settings) or self.given.baseline == "auto" or self.finds_crosses
+
+    @property
+    def finds_crosses(self) -> bool:
+        return "auto" in self.given.cross or (self.is_self_tuned and not self.given.cross)
 
     @property
     def method(self) -> Method:
@@ -139,6 +150,8 @@ class Plan:
                 "baseline": settings["baseline"] or 0.0,
                 "average": bool(settings["average"]),
             }
+            if "auto" in settings["cross"]:
+                settings["cross"] = tuple(map(",".join, self.settings.crosses))
         settings["shuffle"] = self.chosen.get("shuffle")
         return {n: value for n, value in settings.items() if value not in (None, (), math.inf)}
 

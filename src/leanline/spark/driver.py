@@ -27,7 +27,8 @@ from leanline.training.resuming import adjust
 from leanline.training.shuffling import taught
 from leanline.tune import opening as openings
 from leanline.tune.opening import Opening
-from leanline.tune.search import Circumstances, first_plan
+from leanline.tune.planning import first_plan
+from leanline.tune.search import Circumstances
 
 log = logging.getLogger("leanline")
 

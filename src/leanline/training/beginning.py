@@ -18,7 +18,8 @@ from leanline.training.order import Order, OrderWatch
 from leanline.training.shuffling import ShuffledRows, TooLargeError
 from leanline.tune import opening as openings
 from leanline.tune.opening import Opening
-from leanline.tune.search import Circumstances, first_plan, revised_plan, target_for
+from leanline.tune.planning import first_plan, revised_plan, target_for
+from leanline.tune.search import Circumstances
 
 log = logging.getLogger("leanline")
 

@@ -28,7 +28,8 @@ from leanline.read.dicts import BATCH_ROWS, Row, dict_batch
 from leanline.read.options import ReadOptions
 from leanline.training.feed import Item, as_held
 from leanline.tune.opening import Opening
-from leanline.tune.search import Circumstances, first_plan, revised_plan, target_for
+from leanline.tune.planning import first_plan, revised_plan, target_for
+from leanline.tune.search import Circumstances
 
 log = logging.getLogger("leanline")
 

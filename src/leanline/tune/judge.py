@@ -22,6 +22,7 @@ from leanline.model.learner import Learner
 from leanline.parallel import run_all
 from leanline.tune.sample import Sample
 from leanline.tune.scale import nearly_largest
+from leanline.tune.screening import Residuals
 
 CUTS = (1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)
 """Where stretches end, as shares of the rows. The first is only learned."""
@@ -138,6 +139,14 @@ class Judge:
         outcomes = np.empty((len(self.sample), rule.outcome_size))
         rule = rule.but(average=False)
         return outcomes if self._learned(rule, self.sample.rows, len(outcomes), outcomes) else None
+
+    def residuals(self, rule: Rule, is_ordered: bool, untrained: bool = False) -> Residuals:
+        """Of the rule's progressive predictions, or else of those that it starts from."""
+        judge = self.but(baselines=None) if untrained else self
+        outcomes = judge.progressive_outcomes(rule.but(learning_rate=1e-50) if untrained else rule)
+        if outcomes is None:  # it diverges in the last stretch
+            outcomes = np.zeros((len(self.sample), rule.outcome_size))
+        return Residuals(rule.loss, self.sample.rows, outcomes, is_ordered)
 
     def later_outcomes(self, rule: Rule) -> F64_2 | None:
         """Of the rows after the first cut. None if the rule diverges."""

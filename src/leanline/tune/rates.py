@@ -1,9 +1,12 @@
 """Search for the learning rate, β and the sparsity setting, one step at a time."""
 
+import dataclasses
 from collections.abc import Collection, Mapping
 
+from leanline.features.rows import Rows
 from leanline.learn.rule import Rule
 from leanline.tune.judge import Judge, Verdict
+from leanline.tune.sample import Sample
 from leanline.tune.scale import Scale, rounded
 
 DOUBTS = 0.5
@@ -45,10 +48,20 @@ def sparsity_unit(rule: Rule, scale: Scale) -> tuple[float, tuple[float, ...]]:
 class Climber:
     """Holds the best rule so far, and may change its named settings."""
 
-    def __init__(self, judge: Judge, rule: Rule, names: Collection[str]) -> None:
+    def __init__(self, judge: Judge, rule: Rule, names: Collection[str], *others: Rule) -> None:
         self.judge, self._names = judge, names
         self._known: dict[tuple[object, ...], Verdict] = {}
-        self.best = self.verdicts([rule])[0]
+        self.best = min(self.verdicts([rule, *others]), key=lambda verdict: verdict.loss)
+
+    def on(self, sample: Sample) -> "Climber":
+        """For the same rows with other features. More of them want a lower rate."""
+        factor = 0.7 if sample.entries > self.judge.sample.entries else 1.4
+        moved = self._moved({"learning_rate": factor}, 1)
+        return Climber(self.judge.but(sample=sample), self.best.rule, self._names, moved)
+
+    def regroup(self, plain: Rows) -> None:
+        """Take rows that differ only in what their crosses would be made of."""
+        self.judge = self.judge.but(sample=dataclasses.replace(self.judge.sample, plain=plain))
 
     def _key(self, rule: Rule) -> tuple[object, ...]:
         return *rule.parameters, bool(rule.settings.get("average"))
@@ -94,10 +107,10 @@ class Climber:
                 self.climb(learning_rate=2)
         return self.best
 
-    def try_averaging(self) -> Verdict:
-        """An average of the weights can stand a higher rate."""
-        rules = [self._moved({"learning_rate": 2}, power).but(average=True) for power in (0, 1)]
+    def try_without_averaging(self) -> Verdict:
+        """Without it, a lower rate does the same work."""
+        rules = [self._moved({"learning_rate": 2}, power).but(average=False) for power in (0, -1)]
         found = min(self.verdicts(rules), key=lambda verdict: verdict.loss)
-        if found.gain_over(self.best, DOUBTS) > LEAST_GAIN:
+        if found.gain_over(self.best) > -LEAST_GAIN:
             self.best = found
         return self.best

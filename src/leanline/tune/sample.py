@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -21,12 +21,15 @@ from leanline.features.rows import (
     empty_rows,
 )
 from leanline.features.schema import Schema
-from leanline.jit import F64, I32, I64, U64
+from leanline.jit import F64, I32, I64, U64, kernel, scratch
 from leanline.learn.loop import FIRST_SLOT, SlotRows
 from leanline.model.plan import Plan
 from leanline.parallel import run_all
 from leanline.read.batches import Batch, PickedRows, Table
 from leanline.tune.opening import Opening
+
+Picked: TypeAlias = Sequence[tuple[Batch, I32]]
+"""Batches, each with some of its rows."""
 
 WORK = 1 << 23
 """The updates of a weight in one trial, unless that is under a sixteenth of the opening."""
@@ -38,6 +41,31 @@ PILOT_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
+class Encoded:
+    """The good ones of some rows, without crosses or names."""
+
+    rows: Rows
+    labels: F64
+    weights: F64
+    offsets: F64
+
+    @classmethod
+    def of(cls, plan: Plan, picked: Picked, seed: int | None) -> Self:
+        """Shuffled, if there is a seed."""
+        parts = run_all(functools.partial(_encoded, plan.schema, *p) for p in picked if len(p[1]))
+        plain = _joined([(examples.rows, rows) for examples, rows in parts])
+        rate = plan.given.negative_rate
+        columns = np.hstack(
+            [np.empty((3, 0))]
+            + [[e.labels[rows], e.weights_at(rate)[rows], e.offsets[rows]] for e, rows in parts]
+        )
+        if seed is not None:
+            order = np.random.default_rng(seed).permutation(columns.shape[1])
+            plain, columns = _joined([(plain, order)]), columns.take(order, axis=1)
+        return cls(plain, *columns)
+
+
+@dataclass(frozen=True, eq=False)
 class Sample:
     plain: Rows
     """Without crosses."""
@@ -46,24 +74,35 @@ class Sample:
     """Of the slots from `FIRST_SLOT` on."""
 
     @classmethod
-    def of(cls, plan: Plan, picked: Sequence[tuple[Batch, I32]], seed: int | None) -> Self:
-        """The good ones of these rows, shuffled if there is a seed."""
-        parts = run_all(functools.partial(_encoded, plan.schema, *p) for p in picked if len(p[1]))
-        plain = _joined([(examples.rows, rows) for examples, rows in parts])
-        rate = plan.given.negative_rate
-        labels, weights, offsets = np.hstack(
-            [np.empty((3, 0))]
-            + [[e.labels[rows], e.weights_at(rate)[rows], e.offsets[rows]] for e, rows in parts]
-        )
-        if seed is not None:
-            order = np.random.default_rng(seed).permutation(len(labels))
-            plain = _joined([(plain, order)])
-            labels, weights, offsets = labels[order], weights[order], offsets[order]
+    def of(cls, plan: Plan, picked: Picked, seed: int | None) -> Self:
+        encoded = Encoded.of(plan, picked, seed)
+        plain, count = encoded.rows, encoded.rows.indptr[-1]
+        codes, firsts = distinct(plain.keys[:count])
+        entries = plain.indptr, codes + FIRST_SLOT, plain.values[:count]
+        rows = SlotRows(*entries, encoded.labels, encoded.weights, encoded.offsets)
         try:
-            rows, keys = _as_slots(plain, plan.schema.resolved_crosses, labels, weights, offsets)
+            return cls(plain, rows, plain.keys[firsts]).crossed(plan.schema.resolved_crosses)
         except TooManyFeaturesError:
             raise picked[0][0].error(0, TOO_MANY_FEATURES) from None
-        return cls(plain, rows, keys)
+
+    def crossed(self, crosses: Crosses) -> Self:
+        """With these crosses, which it does not have yet."""
+        if not crosses or not len(self):
+            return self
+        jobs = crossed(self.plain, 0, crosses, Detail.KEYS, alone=True)
+        parts = [rows for _, rows in run_all(jobs)]
+        keys = np.concatenate([rows.keys[: rows.indptr[-1]] for rows in parts])
+        codes, firsts = distinct(keys)
+        added = self.rows._replace(
+            indptr=np.cumsum(np.concatenate([[0], *(np.diff(rows.indptr) for rows in parts)])),
+            slots=codes + np.int32(FIRST_SLOT + len(self.keys)),
+            values=np.concatenate([rows.used_values() for rows in parts]),
+        )
+        rows = _room_for(self.rows, self.rows.indptr + added.indptr)
+        everyone = np.arange(len(self))
+        _copy_entries(self.rows, everyone, rows, rows.indptr[:-1])
+        _copy_entries(added, everyone, rows, rows.indptr[:-1] + np.diff(self.rows.indptr))
+        return replace(self, rows=rows, keys=np.append(self.keys, keys[firsts]))
 
     def __len__(self) -> int:
         return len(self.rows.labels)
@@ -82,11 +121,25 @@ class Sample:
 
     def in_order(self, order: I64) -> SlotRows:
         """These of its rows."""
-        indptr, slots, values, *columns = self.rows
-        sizes = np.diff(indptr)[order]
-        ends = np.append(0, sizes.cumsum())
-        entries = np.repeat(indptr[order] - ends[:-1], sizes) + np.arange(ends[-1])
-        return SlotRows(ends, slots[entries], values[entries], *(c[order] for c in columns))
+        rows = _room_for(self.rows, np.append(0, np.diff(self.rows.indptr)[order].cumsum()))
+        _copy_entries(self.rows, order, rows, rows.indptr)
+        return SlotRows(*rows[:3], *(column[order] for column in rows[3:]))
+
+
+def _room_for(rows: SlotRows, indptr: I64) -> SlotRows:
+    slots, values = scratch(indptr[-1], np.int32), scratch(indptr[-1], np.float64)
+    return rows._replace(indptr=indptr, slots=slots, values=values)
+
+
+@kernel
+def _copy_entries(source: SlotRows, chosen: I64, out: SlotRows, places: I64) -> None:
+    for i in range(len(chosen)):
+        first, to = source.indptr[chosen[i]], places[i]
+        for at in range(source.indptr[chosen[i] + 1] - first):
+            out.slots[to + at], out.values[to + at] = (
+                source.slots[first + at],
+                source.values[first + at],
+            )
 
 
 def affordable_rows(plan: Plan, opening: Opening) -> int:
@@ -118,15 +171,3 @@ def _joined(parts: Sequence[tuple[Rows, I64]]) -> Rows:
         copy_rows(rows, some, out, first)
         first += len(some)
     return out
-
-
-def _as_slots(plain: Rows, crosses: Crosses, *columns: F64) -> tuple[SlotRows, U64]:
-    parts = (
-        [rows for _, rows in run_all(crossed(plain, 0, crosses, Detail.KEYS))] if crosses else []
-    )
-    parts = parts or [plain]
-    indptr = np.cumsum(np.concatenate([[0], *(np.diff(rows.indptr) for rows in parts)]))
-    keys = np.concatenate([rows.keys[: rows.indptr[-1]] for rows in parts])
-    values = np.concatenate([rows.used_values() for rows in parts])
-    codes, firsts = distinct(keys, np.zeros(len(keys), bool))
-    return SlotRows(indptr, codes + FIRST_SLOT, values, *columns), keys[firsts]

@@ -1,33 +1,35 @@
-"""Settle what the opening rows show, and search for whatever tunes itself."""
+"""Search for whatever tunes itself: rates, order, encodings, crosses and sparsity, in that order."""
 
-import dataclasses
-import glob
+import functools
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from leanline.errors import DataError
-from leanline.features.encoder import settled
-from leanline.features.labels import Target, settle_target
-from leanline.features.schema import SAMPLE_ROWS
+from leanline.features.encoder import group_names
+from leanline.features.table import parts
 from leanline.learn import averaging
 from leanline.learn.loop import LEAST
-from leanline.learn.losses import loss_named
 from leanline.learn.rule import Rule
 from leanline.model.learner import Learner
-from leanline.model.plan import SEARCH_GROWTH, Plan
-from leanline.settings import Settings
+from leanline.model.plan import Plan
+from leanline.tune import encodings
 from leanline.tune import scale as scales
-from leanline.tune.identifiers import identifiers
+from leanline.tune.crosses import find_crosses
 from leanline.tune.judge import Judge
 from leanline.tune.opening import Opening
-from leanline.tune.rates import Climber, first_guess
-from leanline.tune.sample import Sample, affordable_rows
+from leanline.tune.rates import NEAR_TIE, Climber, first_guess
+from leanline.tune.sample import Encoded, Sample, affordable_rows
 
 ORDER_DOUBTS = 1
 """The standard errors by which the rows' own order must beat a shuffle."""
+
+FEWEST_ROWS = 400
+"""Fewer can't tell one set of features from another."""
+
+LEAST_GAIN = 0.005
+"""For which a text takes more features."""
 
 FLATTERY = 1.05
 """From this ratio of the loss on later rows to the progressive one, both are reported."""
@@ -49,166 +51,155 @@ class Circumstances(NamedTuple):
     """Whether shards will learn apart, so that the state can hold only what merges."""
 
 
-def target_for(given: Settings, opening: Opening, known: Circumstances) -> Target:
-    def settle(counts: Mapping[str, int], patient: bool) -> Target:
-        task = loss_named(given.loss).task if given.loss else None
-        try:
-            return settle_target(counts, given.loss, task, given.positive, given.classes, patient)
-        except DataError as error:
-            key = f". In rows with keys it is {given.label!r}, unless --label names another"
-            name = opening.held[0].batch.source.name
-            raise DataError(f"{name}: {error}{'' if any(counts) else key}") from None
+class Search:
+    _climber: Climber
+    """Holds the best rule so far, and a sample that has the plan's features."""
 
-    counts = known.label_counts or opening.label_counts(SAMPLE_ROWS)
-    if not known.label_counts and opening.rows > SAMPLE_ROWS and settle(counts, False).classes:
-        counts = opening.label_counts(opening.rows)
-    target = settle(counts, known.patient)
-    return dataclasses.replace(
-        target, lowest=max(target.lowest, loss_named(target.loss).lowest_label)
-    )
-
-
-def first_plan(
-    given: Settings, opening: Opening, known: Circumstances, target: Target | None = None
-) -> Plan:
-    """For a model that will learn from the opening's first row."""
-    plan, target = Plan.blank(given), target or target_for(given, opening, known)
-    if plan.open_settings:
-        plan = plan.but(next_search=SEARCH_GROWTH * opening.rows)
-    if plan.needs_search:
-        plan = plan.choosing(opening=opening.rows)
-    blank = dataclasses.replace(plan.schema, target=target)
-    scaled = plan.settings.opening is not None
-    plan = plan.but(schema=settled(blank, opening.spaced(SAMPLE_ROWS), scaled, known.provisional))
-    plan.check()
-
-    baseline = given.baseline
-    if baseline is None and plan.is_self_tuned and given.intercept:
-        baseline = "auto"
-    if plan.loss.task != "multiclass":
-        plan = plan.but(baselines=(0.0 if baseline in (None, "auto") else float(baseline),))
-    elif baseline == "auto":
-        counts = opening.label_counts(opening.rows)
-        plan = plan.but(baselines=scales.class_constants(target, counts)).choosing(baseline="auto")
-    else:
-        plan = plan.but(baselines=(float(baseline or 0),) * len(target.classes))
-    if not plan.needs_search:
-        return plan
-
-    if plan.is_self_tuned and (left_out := identifiers(blank, plan.schema, opening)):
-        plan = plan.choosing(ignore=list(map(glob.escape, left_out))).finding(left_out=left_out)
-        plan = plan.but(schema=plan.schema.under(plan.settings))
-    search = _Search(plan, opening, known, None)
-    if baseline == "auto" and plan.loss.task != "multiclass":
-        search.start_at_the_base_rate()
-    return search.run()
-
-
-def revised_plan(
-    plan: Plan, rows: int, start: Learner | None, opening: Opening, known: Circumstances
-) -> Plan:
-    """For a model that had learned so many rows before the opening, and was then `start`. If they
-    were few beside it, all is settled again but the labels' meaning."""
-    if opening.rows >= (SEARCH_GROWTH - 1) * rows:
-        new = first_plan(plan.given, opening, known._replace(provisional=True), plan.target)
-        columns = new.schema.columns
-        absent = (c for c in plan.schema.columns.values() if not columns.find(c.name))
-        schema = new.schema.with_columns(c for c in absent if columns.reads(c.name))
-        new = new.but(schema=dataclasses.replace(schema, header=plan.schema.header))
-    else:
-        new = _Search(plan, opening, known, start).run()
-    return new.but(next_search=SEARCH_GROWTH * (rows + opening.rows)).finding(revised_at=rows)
-
-
-class _Search:
     def __init__(
         self, plan: Plan, opening: Opening, known: Circumstances, start: Learner | None
     ) -> None:
-        self.plan, self._opening, self._known = plan, opening, known
+        """Trials begin from `start`, or else from nothing."""
+        self._plan, self._opening, self._known = plan, opening, known
+        self._is_revision = "searched_rows" in plan.findings or start is not None
         self._picked = opening.spaced(affordable_rows(plan, opening))
-        sample = Sample.of(plan, self._picked, 0 if known.shuffle else None)
-        horizon = plan.given.horizon or known.horizon
+        self._seed = 0 if known.shuffle else None
+        sample, horizon = self._sample(plan), plan.given.horizon or known.horizon
         self._judge = Judge(
             sample, horizon and math.ceil(horizon * len(sample) / opening.rows), start
         )
+        self._is_ordered = scales.has_order(sample.rows.labels)
+
+    def _sample(self, plan: Plan) -> Sample:
+        return Sample.of(plan, self._picked, self._seed)
 
     def start_at_the_base_rate(self) -> None:
-        rows, loss = self._judge.sample.rows, self.plan.loss
+        rows, loss = self._judge.sample.rows, self._plan.loss
         baseline = scales.best_constant(rows, len(rows.labels), loss)
-        self.plan = self.plan.but(baselines=(baseline,)).choosing(baseline=baseline)
+        self._plan = self._plan.but(baselines=(baseline,)).choosing(baseline=baseline)
         early = scales.best_constant(rows, max(self._judge.cuts[0], 1), loss)
         self._judge = self._judge.but(baselines=(early,))
 
     def run(self) -> Plan:
-        names, sample = self.plan.open_settings, self._judge.sample
-        is_revision = all(name in self.plan.chosen for name in names)
-        self.plan = self.plan.choosing(**{name: self.plan.chosen.get(name, 1.0) for name in names})
-        if not names or not len(sample):  # then every row is bad, which learning will report
-            return self.plan
-        loss, baseline = self.plan.loss, self.plan.baselines[0]
-        scale = scales.measure(sample.rows, loss, baseline)
-        if self.plan.is_self_tuned and loss.task == "regression":
-            self.plan = self.plan.choosing(
-                clip=scales.safe_clip(sample.rows.labels, loss, baseline)
+        plan, rows, names = self._plan, self._judge.sample.rows, self._plan.open_settings
+        plan = self._plan = plan.choosing(**{name: plan.chosen.get(name, 1.0) for name in names})
+        if not len(rows.labels) or not (names or plan.finds_crosses):
+            return plan  # without rows, every one is bad, which learning will report
+        scale = scales.measure(rows, plan.loss, plan.baselines[0])
+        if plan.is_self_tuned and plan.loss.task == "regression":
+            self._plan = plan.choosing(
+                clip=scales.safe_clip(rows.labels, plan.loss, plan.baselines[0])
             )
+        may_average = self._may_average()
+        guess = first_guess(self._plan.rule, names, scale)
+        self._choose_rates(guess.but(average=True) if may_average else guess)
+        if len(rows.labels) >= FEWEST_ROWS:
+            self._choose_features()
+        if may_average:
+            self._climber.try_without_averaging()
+        rule = self._climber.tune_sparsity(scale).rule
 
-        guess = first_guess(self.plan.rule, names, scale)
-        climber = Climber(
-            self._judge.forgiving(guess), self.plan.rule if is_revision else guess, names
-        )
-        if (fresh := climber.verdicts([guess])[0]).gain_over(climber.best, 2) > 0:
-            climber.best = fresh
-        climber.tune_rates()
-        if self._may_shuffle():
-            climber = self._choose_order(climber, guess)
-        if self._may_average():
-            climber.try_averaging()
-        best = climber.tune_sparsity(scale)
-
-        chosen = {name: best.rule.settings[name] for name in names}
-        if best.rule.settings.get("average"):
+        chosen = {name: rule.settings[name] for name in names}
+        if may_average and rule.settings["average"]:
             chosen["average"] = True
-        if climber.judge.shuffles or self._known.shuffle:
+        if self._climber.judge.shuffles or self._known.shuffle:
             chosen["shuffle"] = True
-        return self.plan.choosing(**chosen).finding(
-            searched_rows=len(sample),
+        return self._plan.choosing(**chosen).finding(
+            searched_rows=len(rows.labels),
             horizon=self._judge.horizon,
-            later_loss=self._later_loss(climber),
+            later_loss=self._later_loss(),
         )
-
-    def _may_shuffle(self) -> bool:
-        is_open = (
-            self._known.shuffle is None and self.plan.is_self_tuned and not self._judge.horizon
-        )
-        return is_open and scales.has_order(self._judge.sample.rows.labels)
-
-    def _choose_order(self, in_order: Climber, guess: Rule) -> Climber:
-        """A shuffled model owes nothing to the luck of its last rows, so order must earn its place."""
-        shuffled = Climber(in_order.judge.but(shuffles=True), guess, self.plan.open_settings)
-        if in_order.best.gain_over(shuffled.tune_rates(), ORDER_DOUBTS) > 0:
-            return in_order
-        self.plan = self.plan.finding(order_cost=shuffled.best.gain_over(in_order.best))
-        return shuffled
 
     def _may_average(self) -> bool:
-        is_open = self.plan.is_self_tuned and self.plan.settings.average is None
-        is_possible = not (self._known.merged or self._judge.start or self._judge.is_progressive)
+        is_open = self._plan.is_self_tuned and self._plan.given.average is None
+        is_possible = not (self._known.merged or self._is_revision or self._judge.is_progressive)
         return is_open and is_possible and self._opening.rows < averaging.LENGTH
 
-    def _later_loss(self, climber: Climber) -> float | None:
+    def _choose_rates(self, guess: Rule) -> None:
+        """And the order. A shuffled model owes nothing to the luck of its last rows, so the rows'
+        own order must earn its place."""
+        plan, judge, names = self._plan, self._judge.forgiving(guess), self._plan.open_settings
+        self._climber = climber = Climber(judge, plan.rule if self._is_revision else guess, names)
+        if (fresh := climber.verdicts([guess])[0]).gain_over(climber.best, 2) > 0:
+            climber.best = fresh
+        in_order = climber.tune_rates()
+        is_open = self._known.shuffle is None and plan.is_self_tuned and not judge.horizon
+        if is_open and self._is_ordered:
+            shuffled = Climber(judge.but(shuffles=True), guess, names)
+            if in_order.gain_over(shuffled.tune_rates(), ORDER_DOUBTS) <= 0:
+                self._climber = shuffled
+                self._plan = plan.finding(order_cost=shuffled.best.gain_over(in_order))
+
+    def _choose_features(self) -> None:
+        before, numbers = self._climber, None
+        recodes = self._plan.is_self_tuned and not self._is_revision
+        if recodes and encodings.open_columns(self._plan, "number"):
+            encode = functools.partial(Encoded.of, picked=self._picked, seed=self._seed)
+            numbers = encodings.Numbers(self._plan, encode)
+            self._recode_whole_numbers(numbers)
+        if recodes and (texts := encodings.open_columns(self._plan, "text")):
+            for part in parts.PAIRS, parts.SUBWORDS:
+                columns = self._plan.schema.columns
+                more = {name: columns.parts_of(columns[name]) | part for name in texts}
+                self._try(encodings.with_parts(self._plan, more), LEAST_GAIN, doubts=1)
+        if self._plan.finds_crosses:
+            self._find_crosses()
+        if numbers:
+            self._prune(numbers)
+        if self._climber is not before:
+            self._climber.tune_rates()
+
+    def _try(self, plan: Plan | None, least_gain: float, doubts: float = 0) -> None:
+        """Take other features if they gain so much."""
+        if plan and len(sample := self._sample(plan)) == len(self._judge.sample):
+            rival = self._climber.on(sample)
+            if rival.best.gain_over(self._climber.best, doubts) > least_gain:
+                self._plan, self._climber = plan, rival
+
+    def _recode_whole_numbers(self, numbers: encodings.Numbers) -> None:
+        if not (names := list(filter(numbers.has_many_values, numbers.names))):
+            return
+        judge, rule = self._climber.judge, self._climber.best.rule
+        gains = numbers.gains(judge.residuals(rule, self._is_ordered, untrained=True), names)
+        self._try(encodings.as_ids(self._plan, gains), -NEAR_TIE / 3)
+        if self._plan.finds_crosses and not self._plan.schema.crosses:
+            self._plan = encodings.crossed_by_range(self._plan, gains)
+            if self._plan.chosen["parts"]:  # the same features, in other groups
+                plain = Encoded.of(self._plan, self._picked, self._seed).rows
+                self._climber.regroup(plain)
+
+    def _find_crosses(self) -> None:
+        schema = self._plan.schema
+        names = group_names(schema, [batch for batch, _ in self._picked])
+        self._climber, gains = find_crosses(self._climber, schema, names, self._is_ordered)
+        if found := {",".join(cross): gain for cross, gain in gains.items()}:
+            known = self._plan.findings.get("crosses", {})
+            self._plan = self._plan.recoding(cross=list(found)).finding(crosses={**known, **found})
+
+    def _prune(self, numbers: encodings.Numbers) -> None:
+        """Leave the numbers that no cross needs only the parts that help."""
+        plan = self._plan
+        crossed = {name for cross in plan.schema.resolved_crosses for name in cross}
+        names = [n for n in encodings.open_columns(plan, "number") if not crossed & {n, "*"}]
+        plan = self._plan = encodings.with_parts(plan, dict.fromkeys(names, parts.USUAL["number"]))
+        if not names:
+            return
+        lines = self._sample(encodings.with_parts(plan, dict.fromkeys(names, parts.LINE)))
+        residuals = self._climber.judge.but(sample=lines).residuals(
+            self._climber.best.rule, self._is_ordered
+        )
+        chosen = {
+            n: encodings.parts_that_help(g) for n, g in numbers.gains(residuals, names).items()
+        }
+        self._try(encodings.with_parts(plan, chosen), -NEAR_TIE / 3)
+
+    def _later_loss(self) -> float | None:
         """On the last stretches, if progressive loss is well below it."""
-        judge, rule = climber.judge, climber.best.rule
-        if (
-            judge.is_progressive
-            or self._known.shuffle
-            or not scales.has_order(judge.sample.rows.labels)
-        ):
+        judge, best = self._climber.judge, self._climber.best
+        if judge.is_progressive or not self._is_ordered:
             return None
         if judge.shuffles:
             judge = judge.but(sample=judge.sample.shuffled())
-        if (outcomes := judge.progressive_outcomes(rule)) is None:
+        outcomes = judge.progressive_outcomes(best.rule)
+        if outcomes is None or best.loss < FLATTERY * judge.losses(outcomes).sum():
             return None
-        if climber.best.loss < FLATTERY * judge.losses(outcomes).sum():
-            return None
-        least = np.average(outcomes[:, LEAST], weights=judge.sample.rows.weights)
-        return climber.best.loss + float(least)
+        return best.loss + float(np.average(outcomes[:, LEAST], weights=judge.sample.rows.weights))

@@ -15,7 +15,7 @@ import numpy as np
 from leanline.errors import DataError
 from leanline.features.keys import seed_and_group
 from leanline.features.names import NOT_TEXT
-from leanline.features.table import kernel, knots
+from leanline.features.table import kernel, knots, parts
 from leanline.jit import F64_2, U8
 from leanline.read.batches import Shape, padded
 from leanline.read.options import find_name, fold, tidy_name
@@ -81,6 +81,10 @@ class Patterns:
         pairs = [(fold(pattern), value) for value, some in patterns.items() for pattern in some]
         self._exact, self._globs = dict(pairs), [pair for pair in pairs if _WILD.search(pair[0])]
 
+    def names(self, name: str) -> bool:
+        """Whether it is there in full."""
+        return fold(name) in self._exact
+
     def value_for(self, name: str) -> str | None:
         if not self._exact or (name := fold(name)) in self._exact:
             return self._exact.get(name)
@@ -95,8 +99,8 @@ class Patterns:
 class Columns(Mapping[str, Column]):
     """Never changes, so any thread may use it."""
 
-    def __init__(self, label: str, weight: str | None, roles: Patterns) -> None:
-        self.label, self.weight, self.given_roles = label, weight, roles
+    def __init__(self, label: str, weight: str | None, roles: Patterns, chosen: Patterns) -> None:
+        self.label, self.weight, self.given_roles, self.given_parts = label, weight, roles, chosen
         self._special = {fold(label), fold(weight or label)}
         self._by_name: dict[str, Column] = {}
         self._by_fold: dict[str, str] = {}
@@ -131,6 +135,14 @@ class Columns(Mapping[str, Column]):
 
     def reads(self, name: str) -> bool:
         return self.is_special(name) or self.given_roles.value_for(name) != "ignore"
+
+    def parts_of(self, column: Column) -> int:
+        """A glob passes over the columns of other roles."""
+        names, known = self.given_parts.value_for(column.name), parts.BY_ROLE.get(column.role, {})
+        is_meant = names and (names.split("+")[0] in known or self.given_parts.names(column.name))
+        if names and is_meant:
+            return parts.parsed(names, column.name, column.role)
+        return parts.USUAL.get(column.role, 0)
 
     def bind(self, shape: Shape) -> Binding:
         if (binding := self._bindings.get(shape)) is None:
@@ -173,7 +185,17 @@ class Columns(Mapping[str, Column]):
                 scales[at, : len(column.scale)] = column.scale
                 if learning and not variant and not self.given_roles.value_for(column.name):
                     variant = kernel.STRAY_WORDS
-            fields.append((_CODES[column.role], variant, at, column.seed, start, end - 1))
+            fields.append(
+                (
+                    _CODES[column.role],
+                    variant,
+                    self.parts_of(column),
+                    at,
+                    column.seed,
+                    start,
+                    end - 1,
+                )
+            )
             start = end
 
         chosen = np.fromiter(map(places.__getitem__, joined("names")), np.int64)

@@ -71,14 +71,16 @@ def new_columns(
 def check_options(columns: Columns, crosses: Iterable[Sequence[str]], names: Sequence[str]) -> None:
     """An option that names no column of the input is most likely misspelled."""
     folded, roles = set(map(fold, names)), dict[str, str]()
-    for role, patterns in columns.given_roles.by_value.items():
+    options = [*columns.given_roles.by_value.items()]
+    options += [("parts", patterns) for patterns in columns.given_parts.by_value.values()]
+    for option, patterns in options:
         for pattern in patterns:
             if fold(pattern) not in folded and not fnmatch.filter(folded, fold(pattern)):
                 raise UsageError(
-                    f"--{role} {pattern} matches no column. "
+                    f"--{option} {pattern} matches no column. "
                     f"The columns are: {', '.join(names[:50])}"
                 )
-            if roles.setdefault(fold(pattern), role) != role:
+            if option != "parts" and roles.setdefault(fold(pattern), option) != option:
                 raise UsageError(f"{pattern} is given two roles")
     features = [name for name in names if columns.reads(name) and not columns.is_special(name)]
     folded = set(map(fold, features))

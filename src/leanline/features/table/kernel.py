@@ -34,7 +34,7 @@ from leanline.features.table.cells import (
     without_point_zero,
 )
 from leanline.features.table.timestamps import NO_TIME, epoch_hour_of_week, hour_of_week
-from leanline.features.table.words import add_words
+from leanline.features.table.words import add_text
 from leanline.jit import F64, F64_2, I32, I64, I64_2, U8, Word, inline, kernel, outline
 from leanline.jit.buffers import put, put_integer
 from leanline.jit.memory import load_two_words, load_word, prefetch, rarely
@@ -43,8 +43,8 @@ from leanline.read.batches import LIST_MARK, Cells, trimmed
 
 CATEGORY, NUMBER, TEXT, TIMESTAMP = range(4)
 
-STEP_SIZE = 8
-POSITION, FORM, ROLE, VARIANT, COLUMN, SEED, NAME_START, NAME_END = range(STEP_SIZE)
+STEP_SIZE = 9
+POSITION, FORM, ROLE, VARIANT, PARTS, COLUMN, SEED, NAME_START, NAME_END = range(STEP_SIZE)
 """What a step knows of its cell and its column."""
 
 ANY_TEXT, STRAY_WORDS = 1, 2
@@ -217,7 +217,9 @@ def encode_table(
                     if not math.isnan(x):
                         scale = work.scales[steps[COLUMN, index]]
                         work.faults[rows] |= scale[knots.COUNT] < knots.SAMPLE
-                        cursor = knots.add_number(out, cursor, column, group_of(seed), scale, x)
+                        cursor = knots.add_number(
+                            out, cursor, column, group_of(seed), steps[PARTS, index], scale, x
+                        )
                     continue
                 if not variant or (variant == STRAY_WORDS and not is_word(cells, cell, form)):
                     fault = index + 1
@@ -228,7 +230,7 @@ def encode_table(
             if is_missing(data, start, end):
                 continue
             if role == TEXT:
-                cursor = add_words(out, seen, cursor, column, group_of(seed), data, start, end)
+                cursor = add_text(out, seen, cursor, column, steps[PARTS, index], data, start, end)
             elif role == TIMESTAMP:
                 hour = hour_of_week(data, start, end, variant)
                 if hour == NO_TIME:

@@ -3,10 +3,10 @@
 A column is measured on the opening rows, or else on its first `SAMPLE` values as they come. Its
 median and spread put each value at a distance z, and the features are
 
-    age        z, clipped: a straight line
-    age~+2     two neighbouring knots, on a scale of z that is linear near 0 and logarithmic far out
-    age@2^5    two neighbouring knots at powers of 2, which need no sample to be sound
-    age=39     for a whole number, the value itself, in case it is an id
+    age        line: z, clipped
+    age~+2     bends: two neighbouring knots on z, evenly spaced near 0 and on a log scale far out
+    age@2^5    tails: two neighbouring knots at powers of 2, which need no sample to be sound
+    age=39     values: a whole number itself, in case it is an id
 
 Neighbouring knots share the value between them, so together they can draw any bent line.
 """
@@ -18,6 +18,7 @@ import numpy as np
 from leanline.features.keys import key_of, key_of_word
 from leanline.features.names import EQUALS, FAR, LINE, NEAR, WHOLE, numbered
 from leanline.features.rows import Cursor, Prefix, Rows, append, append_noted
+from leanline.features.table import parts
 from leanline.jit import F64, inline, kernel, outline
 from leanline.jit.buffers import SHORT_NUMBER, digits_of, put, put_integer
 from leanline.jit.memory import bits_from_float, float_from_bits, rarely
@@ -118,30 +119,34 @@ def _whole(out: Rows, cursor: Cursor, column: Prefix, group: int, number: int) -
 
 @inline
 def add_number(
-    out: Rows, cursor: Cursor, column: Prefix, group: int, scale: F64, x: float
+    out: Rows, cursor: Cursor, column: Prefix, group: int, chosen: int, scale: F64, x: float
 ) -> Cursor:
-    """Crosses take a whole number itself, or else its near knots. There must be room for
-    `MOST_ENTRIES`, with values."""
-    if x == math.floor(x) and abs(x) < 1e18:
-        cursor, group = _whole(out, cursor, column, group, int(x)), 0
+    """The chosen parts. Crosses take a whole number itself, unless they are to take its range, and
+    else its near knots. There must be room for `MOST_ENTRIES`, with values."""
+    if chosen & parts.VALUES and x == math.floor(x) and abs(x) < 1e18:
+        own = 0 if chosen & parts.RANGES else group
+        cursor, group = _whole(out, cursor, column, own, int(x)), group - own
 
     z = 0.0
     if scale[COUNT] > 0:
         # A column that has not varied yet is measured against a 256th of its size.
         spread = scale[SPREAD] or abs(scale[CENTRE]) / 256 or 1.0
         z = min(max((x - scale[CENTRE]) / spread, -1e12), 1e12)
-    cursor = _knot(out, cursor, column, LINE, 0, SHARE * min(max(z, -LINE_CLIP), LINE_CLIP), 0)
+    if chosen & parts.LINE:
+        cursor = _knot(out, cursor, column, LINE, 0, SHARE * min(max(z, -LINE_CLIP), LINE_CLIP), 0)
 
-    knot, share = _octaves(1 + abs(z))
-    extra = math.floor(share * KNOTS_AN_OCTAVE)
-    knot, share = int(knot * KNOTS_AN_OCTAVE + extra), share * KNOTS_AN_OCTAVE - extra
-    side = 1 if z > 0 else -1
-    for i in range(2):
-        value = SHARE * (share if i else 1 - share)
-        cursor = _knot(out, cursor, column, NEAR, side * (knot + i), value, group)
+    if chosen & parts.BENDS:
+        knot, share = _octaves(1 + abs(z))
+        extra = math.floor(share * KNOTS_AN_OCTAVE)
+        knot, share = int(knot * KNOTS_AN_OCTAVE + extra), share * KNOTS_AN_OCTAVE - extra
+        side = 1 if z > 0 else -1
+        for i in range(2):
+            value = SHARE * (share if i else 1 - share)
+            cursor = _knot(out, cursor, column, NEAR, side * (knot + i), value, group)
 
-    knot, share = _octaves(abs(x))
-    for i in range(2 if x != 0 else 0):
-        value = FAR_SHARE * (share if i else 1 - share)
-        cursor = _knot(out, cursor, column, FAR, 2 * (knot + i) + (x < 0), value, 0)
+    if chosen & parts.TAILS and x != 0:
+        knot, share = _octaves(abs(x))
+        for i in range(2):
+            value = FAR_SHARE * (share if i else 1 - share)
+            cursor = _knot(out, cursor, column, FAR, 2 * (knot + i) + (x < 0), value, 0)
     return cursor

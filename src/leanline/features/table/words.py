@@ -1,18 +1,23 @@
 """The features of a text: lower-cased words, and for Chinese, Japanese and Korean, which don't put
-spaces between words, characters and pairs of characters."""
+spaces between words, characters and pairs of characters. Pairs of words and parts of words may be
+added."""
 
 import math
 import unicodedata
 
 import numpy as np
 
-from leanline.features.keys import key_of
+from leanline.features.keys import group_of, key_of
 from leanline.features.rows import Cursor, Prefix, Rows, SeenKeys, add, has_room, overflowed
+from leanline.features.table import parts
 from leanline.jit import U8, U32, constant, inline, outline
 from leanline.jit.buffers import put
 
 GAP, LETTER, IDEOGRAPH, SYMBOL, SILENT = range(5)
 """What a character is to the tokeniser. A symbol, such as an emoji, is a word of its own."""
+
+SUBWORD, LONGEST_SUBWORD = 4, 16
+"""In characters, and in bytes."""
 
 _TABLE_SIZE = 0x20000
 _UNSPACED = (
@@ -73,29 +78,43 @@ def _put_character(target: U8, to: int, code: int) -> int:
     return to + tail + 1
 
 
-@outline
-def add_words(
-    out: Rows,
-    seen: SeenKeys,
-    cursor: Cursor,
-    column: Prefix,
-    group: int,
-    data: U8,
-    at: int,
-    end: int,
+@inline
+def _put_letters(name: U8, to: int, data: U8, at: int, end: int) -> tuple[int, int]:
+    """The letters from `at` on, in lower case. Returns where they end in `name` and in `data`."""
+    while at < end:
+        kind, code, after = read_character(data, at)
+        if kind == LETTER:
+            to = _put_character(name, to, code)
+        elif kind != SILENT:
+            break
+        at = after
+    return to, at
+
+
+@inline
+def _begin_name(out: Rows, cursor: Cursor, column: Prefix, text_size: int) -> int:
+    """Write `column:`, and return where it ends, or 0 if there is no room for a feature of so much
+    text. Lower case takes at most half as many bytes again."""
+    if not has_room(out, cursor, column.end - column.start + 2 * text_size + 2 * LONGEST_SUBWORD):
+        return 0
+    word = put(out.names.written, cursor.name_end, out.names.columns, column.start, column.end) + 1
+    out.names.written[word - 1] = ord(":")
+    return word
+
+
+@inline
+def _add_words(
+    out: Rows, seen: SeenKeys, cursor: Cursor, column: Prefix, data: U8, at: int, end: int
 ) -> Cursor:
-    (name_start, name_end, seed), name = column, out.names.written
-    first, previous, paired = cursor.entries, 0, False
+    name, previous = out.names.written, 0
     while at < end:
         kind, code, after = read_character(data, at)
         if kind in (GAP, SILENT):
             at, previous = after, 0
             continue
-        # Lower case takes at most half as many bytes again.
-        if not has_room(out, cursor, name_end - name_start + 2 * (end - at) + 8):
+        word = _begin_name(out, cursor, column, end - at)
+        if not word:
             return overflowed(cursor)
-        word = put(name, cursor.name_end, out.names.columns, name_start, name_end) + 1
-        name[word - 1] = ord(":")
         paired = kind == IDEOGRAPH and previous != 0
         to = _put_character(name, word, previous) if paired else word
         to = _put_character(name, to, code)
@@ -103,22 +122,91 @@ def add_words(
             previous = 0
         else:
             at, previous = after, code if kind == IDEOGRAPH else 0
-        while kind == LETTER and at < end:
-            following, code, after = read_character(data, at)
-            if following == LETTER:
-                to = _put_character(name, to, code)
-            elif following != SILENT:
-                break
-            at = after
-        cursor = add(out, seen, cursor, key_of(name, word, to, seed), 1.0, group, to)
+        if kind == LETTER:
+            to, at = _put_letters(name, to, data, at, end)
+        key = key_of(name, word, to, column.seed)
+        cursor = add(out, seen, cursor, key, 1.0, group_of(column.seed), to)
+    return cursor
 
-    if cursor.name_end < 0 or not len(out.values):
-        return overflowed(cursor)
-    # Repeats say less and less, and a long text must not outweigh the rest of its row.
-    total = 0.0
-    for entry in range(first, cursor.entries):
-        total += out.values[entry]
-    scale = math.sqrt(2 / max(total, 2.0))
-    for entry in range(first, cursor.entries):
-        out.values[entry] = math.sqrt(out.values[entry]) * scale
+
+@outline
+def _next_word(data: U8, at: int, end: int) -> int:
+    while at < end and read_character(data, at)[0] != LETTER:
+        at = read_character(data, at)[2]
+    return at
+
+
+@outline
+def _add_pairs(
+    out: Rows, seen: SeenKeys, cursor: Cursor, column: Prefix, data: U8, at: int, end: int
+) -> Cursor:
+    """`not good`, for each two words in a row."""
+    name, at = out.names.written, _next_word(data, at, end)
+    while at < end:
+        word = _begin_name(out, cursor, column, end - at)
+        if not word:
+            return overflowed(cursor)
+        to, at = _put_letters(name, word, data, at, end)
+        name[to], at = ord(" "), _next_word(data, at, end)
+        if at < end:
+            to, _ = _put_letters(name, to + 1, data, at, end)
+            cursor = add(out, seen, cursor, key_of(name, word, to, column.seed), 1.0, 0, to)
+    return cursor
+
+
+@outline
+def _add_subwords(
+    out: Rows, seen: SeenKeys, cursor: Cursor, column: Prefix, data: U8, at: int, end: int
+) -> Cursor:
+    """`~<tas`, `~tast`, `~asty` and `~sty>`, for `tasty`."""
+    name, at, opens = out.names.written, _next_word(data, at, end), True
+    while at < end:
+        word = _begin_name(out, cursor, column, 0)
+        if not word:
+            return overflowed(cursor)
+        name[word], name[word + 1] = ord("~"), ord("<")
+        to, size, after, following = word + 1 + opens, int(opens), at, at
+        while size < SUBWORD and after < end:
+            kind, code, beyond = read_character(data, after)
+            if kind != LETTER:
+                break
+            following = beyond if size == 0 else following
+            to, size, after = _put_character(name, to, code), size + 1, beyond
+        if size == SUBWORD:
+            at, opens = following, False
+        else:
+            name[to], to, at, opens = ord(">"), to + 1, _next_word(data, after, end), True
+        cursor = add(out, seen, cursor, key_of(name, word, to, column.seed), 1.0, 0, to)
+    return cursor
+
+
+@outline
+def add_text(
+    out: Rows,
+    seen: SeenKeys,
+    cursor: Cursor,
+    column: Prefix,
+    chosen: int,
+    data: U8,
+    at: int,
+    end: int,
+) -> Cursor:
+    """The chosen parts. Only words take part in crosses."""
+    for part in parts.WORDS, parts.PAIRS, parts.SUBWORDS:
+        first = cursor.entries
+        if chosen & part == parts.WORDS:
+            cursor = _add_words(out, seen, cursor, column, data, at, end)
+        elif chosen & part == parts.PAIRS:
+            cursor = _add_pairs(out, seen, cursor, column, data, at, end)
+        elif chosen & part:
+            cursor = _add_subwords(out, seen, cursor, column, data, at, end)
+        if cursor.name_end < 0 or not len(out.values):
+            return overflowed(cursor)
+        # Repeats say less and less, and a long text must not outweigh the rest of its row.
+        total = 0.0
+        for entry in range(first, cursor.entries):
+            total += out.values[entry]
+        scale = math.sqrt(2 / max(total, 2.0))
+        for entry in range(first, cursor.entries):
+            out.values[entry] = math.sqrt(out.values[entry]) * scale
     return cursor

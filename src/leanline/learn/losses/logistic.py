@@ -18,4 +18,4 @@ def value(margins: F64, predictions: F64, y: float) -> float:
     return max(m, 0.0) - y * m - math.log(max(p, 1 - p))
 
 
-LOSS = Loss("logistic", "binary", value, predict)
+LOSS = Loss("logistic", "binary", value, predict, curvature=lambda p: p * (1 - p))

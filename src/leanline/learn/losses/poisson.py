@@ -29,4 +29,13 @@ def limits(low: float, high: float) -> tuple[float, float]:
     return -math.inf, 1 + math.log1p(high)
 
 
-LOSS = Loss("poisson", "regression", value, predict, least=least, limits=limits, lowest_label=0.0)
+LOSS = Loss(
+    "poisson",
+    "regression",
+    value,
+    predict,
+    least=least,
+    limits=limits,
+    curvature=lambda mean: mean,
+    lowest_label=0.0,
+)

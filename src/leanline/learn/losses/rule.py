@@ -9,7 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from leanline.jit import F64, inline
+import numpy as np
+
+from leanline.jit import F64, F64_2, inline
 
 
 @inline
@@ -47,6 +49,8 @@ class Loss:
     limits: Callable[[float, float], tuple[float, float]] = unlimited
     """The margins at which the slope may be taken, given the range of 0 and the labels so far.
     An unbounded slope needs limits, or one wild cell would freeze its whole row's features."""
+    curvature: Callable[[F64_2], F64_2] = np.ones_like
+    """The second derivative for each of many predictions, in NumPy. It only guides a search."""
     lowest_label: float = -math.inf
     margin_has_unit: bool = False
     """Whether margins, and so weights, are in the label's unit."""

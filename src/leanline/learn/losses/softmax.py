@@ -37,4 +37,12 @@ def slope(predictions: F64, y: float, output: int) -> float:
     return float(predictions[output] - (output == y))
 
 
-LOSS = Loss("softmax", "multiclass", value, predict, slope, predicts_mean=False)
+LOSS = Loss(
+    "softmax",
+    "multiclass",
+    value,
+    predict,
+    slope,
+    curvature=lambda p: p * (1 - p),
+    predicts_mean=False,
+)

@@ -1,0 +1,37 @@
+"""The kinds of feature that a number or a text can give, of which `--parts` chooses some."""
+
+from collections.abc import Iterable
+
+from leanline.errors import UsageError
+
+LINE, BENDS, TAILS, VALUES, RANGES, WORDS, PAIRS, SUBWORDS = (1 << bit for bit in range(8))
+
+BY_ROLE = {
+    "number": {"line": LINE, "bends": BENDS, "tails": TAILS, "values": VALUES, "ranges": RANGES},
+    "text": {"words": WORDS, "pairs": PAIRS, "subwords": SUBWORDS},
+}
+USUAL = {"number": LINE | BENDS | TAILS | VALUES, "text": WORDS}
+
+
+def parsed(names: str, column: str, role: str) -> int:
+    """From `line+bends`."""
+    known = BY_ROLE.get(role, {})
+    if unknown := [name for name in names.split("+") if name not in known]:
+        offered = f"Its parts are {', '.join(known)}" if known else "Numbers and texts have parts"
+        raise UsageError(f"the {role} column {column!r} has no part {unknown[0]!r}. {offered}")
+    return sum(known[name] for name in set(names.split("+")))
+
+
+def spelled(parts: int, role: str) -> str:
+    return "+".join(name for name, bit in BY_ROLE[role].items() if parts & bit)
+
+
+def by_names(options: Iterable[str]) -> dict[str, list[str]]:
+    """The columns or globs that each choice of parts is for, from options like `age=line+bends`."""
+    found: dict[str, list[str]] = {}
+    for option in options:
+        pattern, _, names = option.rpartition("=")
+        if not pattern:
+            raise UsageError(f"--parts {option} must be like age=line+bends or note=words+pairs")
+        found.setdefault(names, []).append(pattern)
+    return found

@@ -1,0 +1,110 @@
+"""Propose other encodings of the columns, which the judge then accepts or not."""
+
+import glob
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from leanline.features.keys import seed_and_group
+from leanline.features.table import parts
+from leanline.model.plan import Plan
+from leanline.tune.sample import Encoded
+from leanline.tune.screening import Factor, Residuals, constant_factor, factors_of
+
+LEAST_NATS = 3.0
+
+ID_RATIO, SMOOTH_RATIO = 2.0, 1.25
+"""What a column's exact values gain, over what its ranges gain: above the first its order means
+nothing, and below the second it means all."""
+
+FEW_VALUES = 12
+"""So few are crossed by value, whatever they gain."""
+
+SCREENED_ROWS = 1 << 16
+
+
+class Gains(NamedTuple):
+    by_range: float
+    by_value: float
+
+
+def with_parts(plan: Plan, chosen: Mapping[str, int]) -> Plan:
+    """For these columns, in place of what was chosen before."""
+    columns = plan.schema.columns
+    options = dict(option.rsplit("=", 1) for option in plan.chosen.get("parts", ()))
+    for name, bits in chosen.items():
+        options[glob.escape(name)] = parts.spelled(bits, columns[name].role)
+        if bits == parts.USUAL[columns[name].role]:
+            del options[glob.escape(name)]
+    return plan.recoding(parts=[f"{name}={spelled}" for name, spelled in options.items()])
+
+
+def open_columns(plan: Plan, role: str) -> list[str]:
+    """Those whose parts were not given."""
+    given = Plan.blank(plan.given).schema.columns.given_parts
+    return [n for n, r in plan.schema.roles.items() if r == role and not given.value_for(n)]
+
+
+class Numbers:
+    """The columns of numbers, each by its ranges and, if whole, by its values."""
+
+    def __init__(self, plan: Plan, encode: Callable[[Plan], Encoded]) -> None:
+        self.names = open_columns(plan, "number")
+        others = [glob.escape(name) for name in plan.schema.roles.keys() - self.names]
+        plan, self._rows = plan.recoding(ignore=others), 0
+
+        def factors(part: int) -> dict[str, Factor]:
+            rows = encode(with_parts(plan, dict.fromkeys(self.names, part))).rows
+            self._rows = min(len(rows.indptr) - 1, SCREENED_ROWS)
+            groups = {seed_and_group(name)[1]: name for name in self.names}
+            return {groups[g]: f for g, f in factors_of(rows, self._rows, groups).items()}
+
+        self._ranges = factors(parts.BENDS)
+        self._values = {
+            name: factor
+            for name, factor in factors(parts.VALUES).items()
+            if name in self._ranges and factor.width > 0.95 * self._ranges[name].width
+        }
+
+    def is_whole(self, name: str) -> bool:
+        return name in self._values
+
+    def has_many_values(self, name: str) -> bool:
+        return self.is_whole(name) and len(np.unique(self._values[name].keys[:4096])) > FEW_VALUES
+
+    def gains(self, residuals: Residuals, names: Iterable[str]) -> dict[str, Gains]:
+        rows = min(self._rows, residuals.rows)
+        one = constant_factor(rows)
+
+        def gain(factor: Factor | None) -> float:
+            return residuals.gain(factor, one, rows) if factor else 0.0
+
+        return {n: Gains(gain(self._ranges.get(n)), gain(self._values.get(n))) for n in names}
+
+
+def as_ids(plan: Plan, gains: Mapping[str, Gains]) -> Plan | None:
+    """Whole numbers whose order says little become categories."""
+    given = Plan.blank(plan.given).schema.columns.given_roles
+    ids = [
+        glob.escape(name)
+        for name, (by_range, by_value) in gains.items()
+        if by_value > ID_RATIO * by_range + LEAST_NATS and not given.value_for(name)
+    ]
+    return plan.recoding(category=ids) if ids else None
+
+
+def crossed_by_range(plan: Plan, gains: Mapping[str, Gains]) -> Plan:
+    """Whole numbers whose exact values add little to their ranges."""
+    smooth = [
+        name
+        for name, (by_range, by_value) in gains.items()
+        if plan.schema.roles[name] == "number" and by_value <= SMOOTH_RATIO * by_range + LEAST_NATS
+    ]
+    return with_parts(plan, dict.fromkeys(smooth, parts.USUAL["number"] | parts.RANGES))
+
+
+def parts_that_help(gains: Gains) -> int:
+    """From what a column still gains beyond a straight line."""
+    bends = parts.BENDS | parts.TAILS if gains.by_range > LEAST_NATS / 3 else 0
+    return parts.LINE | bends | (parts.VALUES if gains.by_value > gains.by_range + 1 else 0)

@@ -1,0 +1,88 @@
+"""Choose a plan: settle what the opening rows show, then search for whatever tunes itself."""
+
+import dataclasses
+import glob
+from collections.abc import Mapping
+
+from leanline.errors import DataError
+from leanline.features.encoder import settled
+from leanline.features.labels import Target, settle_target
+from leanline.features.schema import SAMPLE_ROWS
+from leanline.learn.losses import loss_named
+from leanline.model.learner import Learner
+from leanline.model.plan import SEARCH_GROWTH, Plan
+from leanline.settings import Settings
+from leanline.tune import scale as scales
+from leanline.tune.identifiers import identifiers
+from leanline.tune.opening import Opening
+from leanline.tune.search import Circumstances, Search
+
+
+def target_for(given: Settings, opening: Opening, known: Circumstances) -> Target:
+    def settle(counts: Mapping[str, int], patient: bool) -> Target:
+        task = loss_named(given.loss).task if given.loss else None
+        try:
+            return settle_target(counts, given.loss, task, given.positive, given.classes, patient)
+        except DataError as error:
+            key = f". In rows with keys it is {given.label!r}, unless --label names another"
+            name = opening.held[0].batch.source.name
+            raise DataError(f"{name}: {error}{'' if any(counts) else key}") from None
+
+    counts = known.label_counts or opening.label_counts(SAMPLE_ROWS)
+    if not known.label_counts and opening.rows > SAMPLE_ROWS and settle(counts, False).classes:
+        counts = opening.label_counts(opening.rows)
+    target = settle(counts, known.patient)
+    return dataclasses.replace(
+        target, lowest=max(target.lowest, loss_named(target.loss).lowest_label)
+    )
+
+
+def first_plan(
+    given: Settings, opening: Opening, known: Circumstances, target: Target | None = None
+) -> Plan:
+    """For a model that will learn from the opening's first row."""
+    plan, target = Plan.blank(given), target or target_for(given, opening, known)
+    if plan.open_settings or plan.finds_crosses:
+        plan = plan.but(next_search=SEARCH_GROWTH * opening.rows)
+    if plan.needs_search:
+        plan = plan.choosing(opening=opening.rows)
+    blank = dataclasses.replace(plan.schema, target=target)
+    scaled = plan.settings.opening is not None
+    plan = plan.but(schema=settled(blank, opening.spaced(SAMPLE_ROWS), scaled, known.provisional))
+    plan.check()
+
+    baseline = given.baseline
+    if baseline is None and plan.is_self_tuned and given.intercept:
+        baseline = "auto"
+    if plan.loss.task != "multiclass":
+        plan = plan.but(baselines=(0.0 if baseline in (None, "auto") else float(baseline),))
+    elif baseline == "auto":
+        counts = opening.label_counts(opening.rows)
+        plan = plan.but(baselines=scales.class_constants(target, counts)).choosing(baseline="auto")
+    else:
+        plan = plan.but(baselines=(float(baseline or 0),) * len(target.classes))
+    if not plan.needs_search:
+        return plan
+
+    if plan.is_self_tuned and (left_out := identifiers(blank, plan.schema, opening)):
+        plan = plan.recoding(ignore=list(map(glob.escape, left_out))).finding(left_out=left_out)
+    search = Search(plan, opening, known, None)
+    if baseline == "auto" and plan.loss.task != "multiclass":
+        search.start_at_the_base_rate()
+    return search.run()
+
+
+def revised_plan(
+    plan: Plan, rows: int, start: Learner | None, opening: Opening, known: Circumstances
+) -> Plan:
+    """For a model that had learned so many rows before the opening, and was then `start`. If they
+    were few beside it, all is settled again but the labels' meaning."""
+    if opening.rows >= (SEARCH_GROWTH - 1) * rows:
+        new = first_plan(plan.given, opening, known._replace(provisional=True), plan.target)
+        columns = new.schema.columns
+        absent = (c for c in plan.schema.columns.values() if not columns.find(c.name))
+        schema = new.schema.with_columns(c for c in absent if columns.reads(c.name))
+        new = new.but(schema=dataclasses.replace(schema, header=plan.schema.header))
+    else:
+        new = Search(plan, opening, known, start).run()
+    return new.but(next_search=SEARCH_GROWTH * (rows + opening.rows)).finding(revised_at=rows)
