@@ -83,6 +83,7 @@ class Beginning:
             return
         order = Order.SORTED if is_sorted else self._order() if asked is None else Order.MIXED
         is_wanted = order >= (Order.UNEVEN if plan.is_self_tuned else Order.GROUPED)
+        self._known = self._known._replace(in_time=order is Order.UNEVEN)
         if asked or order is Order.SORTED:
             try:
                 self._shuffle(None, plan.given.memory_bytes, teaches)
@@ -100,6 +101,7 @@ class Beginning:
         if self.shuffled or not plan.is_blank or not self.opening.rows:
             return
         may_choose = asked is None and not is_wanted and not self._feed.is_cut_short
+        self._known = self._known._replace(in_time=False)
         known = self._known._replace(shuffle=None if may_choose else False)
         plan = first_plan(plan.given, self.opening, self._with_all_labels(known))
         if plan.chosen.get("shuffle") and not self._shuffle_if_it_fits(plan):

@@ -37,11 +37,11 @@ LEAST_GAIN, DOUBTS = 3e-4, 1.0
 
 
 def find_crosses(
-    climber: Climber, schema: Schema, names: Mapping[int, str], is_ordered: bool
+    climber: Climber, schema: Schema, names: Mapping[int, str]
 ) -> tuple[Climber, dict[Cross, float]]:
     """Among the groups that have these names. Returns a climber whose sample has the new crosses,
     and the share of the loss that each saved."""
-    finder, gains = _Finder(climber, schema, names, is_ordered), dict[Cross, float]()
+    finder, gains = _Finder(climber, schema, names), dict[Cross, float]()
     while len(finder.crosses) < MOST_CROSSES and (proposed := finder.propose(climber)):
         for count in sorted({len(proposed), 1}, reverse=True):
             tried = dict(itertools.islice(proposed.items(), count))
@@ -58,10 +58,8 @@ def find_crosses(
 
 
 class _Finder:
-    def __init__(
-        self, climber: Climber, schema: Schema, names: Mapping[int, str], is_ordered: bool
-    ) -> None:
-        sample, self._is_ordered = climber.judge.sample, is_ordered
+    def __init__(self, climber: Climber, schema: Schema, names: Mapping[int, str]) -> None:
+        sample = climber.judge.sample
         self._rows = min(len(sample), MOST_ROWS)
         numbers = {seed_and_group(n)[1] for n, role in schema.roles.items() if role == "number"}
         found = factors_of(sample.plain, self._rows, numbers)
@@ -96,7 +94,7 @@ class _Finder:
         self.take(c for c in self._given if set(c) <= set(columns))
 
     def _residuals(self, climber: Climber, untrained: bool = False) -> Residuals:
-        return climber.judge.residuals(climber.best.rule, self._is_ordered, untrained)
+        return climber.judge.residuals(climber.best.rule, untrained)
 
     def _factor(self, cross: Cross) -> Factor:
         if cross not in self._factors:

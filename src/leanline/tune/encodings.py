@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leanline.features.keys import seed_and_group
+from leanline.features.keys import distinct, seed_and_group
 from leanline.features.table import parts
 from leanline.model.plan import Plan
 from leanline.tune.sample import Encoded
@@ -72,6 +72,11 @@ class Numbers:
 
     def has_many_values(self, name: str) -> bool:
         return self.is_whole(name) and len(np.unique(self._values[name].keys[:4096])) > FEW_VALUES
+
+    def repeats(self, name: str) -> bool:
+        """Whether a later row is likely to have a value that an earlier one had."""
+        keys = self._values[name].keys
+        return 2 * len(distinct(keys)[1]) < len(keys)
 
     def gains(self, residuals: Residuals, names: Iterable[str]) -> dict[str, Gains]:
         rows = min(self._rows, residuals.rows)

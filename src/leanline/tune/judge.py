@@ -30,8 +30,8 @@ CUTS = (1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)
 MOST_STRETCHES = 128
 """A horizon that would need more is as good as the next row."""
 
-BLOCKS = 32
-"""Neighbouring rows are alike, so doubt is measured between this many runs of them."""
+BLOCKS, LONG_BLOCKS = 32, 8
+"""Doubt is measured between this many runs of rows, or the fewer if neighbours are alike."""
 
 WORTH_THREADS = 10_000
 """Entries in the sample."""
@@ -61,6 +61,8 @@ class Judge:
     horizon: int | None
     start: Learner | None = None
     """Trials begin from its state, or else from nothing."""
+    is_ordered: bool = False
+    """Whether neighbouring rows are alike."""
     shuffles: bool = False
     """Whether, before each stretch, a new model learns all the earlier rows in a random order."""
     baselines: tuple[float, ...] | None = None
@@ -131,22 +133,20 @@ class Judge:
 
     def verdict(self, rule: Rule) -> Verdict:
         outcomes = self.later_outcomes(rule)
-        return Verdict(
-            rule, np.full(BLOCKS, math.inf) if outcomes is None else self.losses(outcomes)
-        )
+        return Verdict(rule, np.full(1, math.inf) if outcomes is None else self.losses(outcomes))
 
     def progressive_outcomes(self, rule: Rule) -> F64_2 | None:
         outcomes = np.empty((len(self.sample), rule.outcome_size))
         rule = rule.but(average=False)
         return outcomes if self._learned(rule, self.sample.rows, len(outcomes), outcomes) else None
 
-    def residuals(self, rule: Rule, is_ordered: bool, untrained: bool = False) -> Residuals:
+    def residuals(self, rule: Rule, untrained: bool = False) -> Residuals:
         """Of the rule's progressive predictions, or else of those that it starts from."""
         judge = self.but(baselines=None) if untrained else self
         outcomes = judge.progressive_outcomes(rule.but(learning_rate=1e-50) if untrained else rule)
         if outcomes is None:  # it diverges in the last stretch
             outcomes = np.zeros((len(self.sample), rule.outcome_size))
-        return Residuals(rule.loss, self.sample.rows, outcomes, is_ordered)
+        return Residuals(rule.loss, self.sample.rows, outcomes, self.is_ordered)
 
     def later_outcomes(self, rule: Rule) -> F64_2 | None:
         """Of the rows after the first cut. None if the rule diverges."""
@@ -172,5 +172,6 @@ class Judge:
     def losses(self, outcomes: F64_2) -> F64:
         judged, weights = outcomes[self.cuts[0] :], self.sample.rows.weights[self.cuts[0] :]
         losses = np.minimum(judged[:, LOSS] - judged[:, LEAST], self.ceiling) * weights
-        blocks = np.arange(len(losses)) * BLOCKS // max(len(losses), 1)
-        return np.bincount(blocks, losses, BLOCKS) / (weights.sum() or 1)
+        count = LONG_BLOCKS if self.is_ordered else BLOCKS
+        blocks = np.arange(len(losses)) * count // max(len(losses), 1)
+        return np.bincount(blocks, losses, count) / (weights.sum() or 1)

@@ -41,6 +41,8 @@ class Circumstances(NamedTuple):
     horizon: int | None = None
     shuffle: bool | None = False
     """None if the search may choose."""
+    in_time: bool = False
+    """Whether rows that are to be shuffled came in an order whose end is still most like the future."""
     provisional: bool = False
     """Whether the plan will be chosen again on more of these rows."""
     patient: bool = True
@@ -62,12 +64,11 @@ class Search:
         self._plan, self._opening, self._known = plan, opening, known
         self._is_revision = "searched_rows" in plan.findings or start is not None
         self._picked = opening.spaced(affordable_rows(plan, opening))
-        self._seed = 0 if known.shuffle else None
+        self._seed = 0 if known.shuffle and not known.in_time else None
         sample, horizon = self._sample(plan), plan.given.horizon or known.horizon
-        self._judge = Judge(
-            sample, horizon and math.ceil(horizon * len(sample) / opening.rows), start
-        )
-        self._is_ordered = scales.has_order(sample.rows.labels)
+        horizon = horizon and math.ceil(horizon * len(sample) / opening.rows)
+        is_ordered, shuffles = scales.has_order(sample.rows.labels), known.in_time
+        self._judge = Judge(sample, horizon, start, is_ordered, shuffles)
 
     def _sample(self, plan: Plan) -> Sample:
         return Sample.of(plan, self._picked, self._seed)
@@ -123,7 +124,7 @@ class Search:
             climber.best = fresh
         in_order = climber.tune_rates()
         is_open = self._known.shuffle is None and plan.is_self_tuned and not judge.horizon
-        if is_open and self._is_ordered:
+        if is_open and judge.is_ordered:
             shuffled = Climber(judge.but(shuffles=True), guess, names)
             if in_order.gain_over(shuffled.tune_rates(), ORDER_DOUBTS) <= 0:
                 self._climber = shuffled
@@ -159,8 +160,11 @@ class Search:
         if not (names := list(filter(numbers.has_many_values, numbers.names))):
             return
         judge, rule = self._climber.judge, self._climber.best.rule
-        gains = numbers.gains(judge.residuals(rule, self._is_ordered, untrained=True), names)
-        self._try(encodings.as_ids(self._plan, gains), -NEAR_TIE / 3)
+        gains = numbers.gains(judge.residuals(rule, untrained=True), names)
+        self._try(
+            encodings.as_ids(self._plan, {n: g for n, g in gains.items() if numbers.repeats(n)}),
+            -NEAR_TIE / 3,
+        )
         if self._plan.finds_crosses and not self._plan.schema.crosses:
             self._plan = encodings.crossed_by_range(self._plan, gains)
             if self._plan.chosen["parts"]:  # the same features, in other groups
@@ -170,7 +174,7 @@ class Search:
     def _find_crosses(self) -> None:
         schema = self._plan.schema
         names = group_names(schema, [batch for batch, _ in self._picked])
-        self._climber, gains = find_crosses(self._climber, schema, names, self._is_ordered)
+        self._climber, gains = find_crosses(self._climber, schema, names)
         if found := {",".join(cross): gain for cross, gain in gains.items()}:
             known = self._plan.findings.get("crosses", {})
             self._plan = self._plan.recoding(cross=list(found)).finding(crosses={**known, **found})
@@ -184,9 +188,7 @@ class Search:
         if not names:
             return
         lines = self._sample(encodings.with_parts(plan, dict.fromkeys(names, parts.LINE)))
-        residuals = self._climber.judge.but(sample=lines).residuals(
-            self._climber.best.rule, self._is_ordered
-        )
+        residuals = self._climber.judge.but(sample=lines).residuals(self._climber.best.rule)
         chosen = {
             n: encodings.parts_that_help(g) for n, g in numbers.gains(residuals, names).items()
         }
@@ -195,7 +197,7 @@ class Search:
     def _later_loss(self) -> float | None:
         """On the last stretches, if progressive loss is well below it."""
         judge, best = self._climber.judge, self._climber.best
-        if judge.is_progressive or not self._is_ordered:
+        if judge.is_progressive or not judge.is_ordered:
             return None
         if judge.shuffles:
             judge = judge.but(sample=judge.sample.shuffled())
