@@ -35,7 +35,7 @@ def setting(default: Any, *kinds: str, span: tuple[float, float] | None = None) 
 
 
 def check_fields(options: Any) -> None:
-    """Hold a dataclass to its spans and `Literal` choices, and give its values their plain types."""
+    """Hold a dataclass to its spans and `Literal` choices, and give its values plain types."""
     for field in dataclasses.fields(options):
         name, value = field.name, getattr(options, field.name)
         types = [field.type, *get_args(field.type)]
@@ -70,8 +70,8 @@ class Settings:
     ignore: Sequence[str] = setting((), "role")
     """Columns to leave out."""
     cross: Sequence[str] = ()
-    """A,B: cross two to four columns or namespaces. Repeatable; '*,*' is all pairs, auto finds those
-    that help, and none finds none. Default: auto when self-tuning."""
+    """A,B: cross two to four columns or namespaces. Repeatable; '*,*' is all pairs, auto finds
+    those that help, and none finds none. Default: auto when self-tuning."""
     parts: Sequence[str] = ()
     """COL=A+B: the features of a number (line, bends, tails, values, ranges) or a text (words,
     pairs, subwords). Repeatable, with globs. Default: those that help, when self-tuning."""
@@ -107,10 +107,10 @@ class Settings:
     """The largest error that a regression learns from, so that a wild label does little harm.
     Default: far beyond the opening's labels when self-tuning, and otherwise none."""
     average: bool | None = None
-    """Early on, score with a running mean of the weights. Default: when self-tuning, if it helps."""
+    """Early on, score with a running mean of the weights. Default: if it helps self-tuning."""
     opening: int | None = setting(None, span=_COUNT)
-    """The first rows, which settle roles, classes, the scales of numbers, and whatever tunes itself.
-    Default: up to 262,144 when anything tunes itself."""
+    """The first rows, which settle roles, classes, the scales of numbers, and whatever tunes
+    itself. Default: up to 262,144 when anything tunes itself."""
     horizon: int | None = setting(None, "adjustable", span=_COUNT)
     """How many rows after learning the model is used, which self-tuning aims for. Default: a good
     part of the opening; 1 for single rows; the rows between checkpoints for a live stream."""

@@ -153,12 +153,12 @@ def test_a_dirty_cell_is_a_bad_row_and_not_a_change_of_role(dirt):
 @pytest.mark.parametrize("word", ["V57", "?"])
 @pytest.mark.parametrize("at", [30, 12_000])
 def test_a_word_among_inferred_numbers_is_a_feature_and_is_counted(cli, word, at):
-    data = write("a.csv", table([*range(at), word, *range(30), word]))
+    data = write("a.csv", table([*range(at), word, *range(31), word]))
     result = cli("train", data, "-o", "m", "--json", *FLAGS)
     assert result.json["stray_words"] == {"x": 2}
     assert "took 2 words among the numbers of x" in result.err
     model = leanline.load("m")
-    assert (model.columns, model.evaluate(data).rows) == ({"x": "number"}, at + 32)
+    assert (model.columns, model.evaluate(data).rows) == ({"x": "number"}, at + 33)
     assert f"x={word}" in weights(model)
     with pytest.raises(leanline.DataError, match="is not a finite number"):
         leanline.train(data, number="x")
@@ -231,7 +231,7 @@ def test_a_cross_learns_what_no_single_column_can():
         {"a": int(a), "b": f"b{b}", "label": int(a == b)} for a, b in rng.integers(2, size=(500, 2))
     ]
     assert leanline.train(rows, cross="a,b").evaluate(rows).accuracy == 1
-    assert leanline.train(rows).evaluate(rows).loss > 0.68
+    assert leanline.train(rows, cross="none").evaluate(rows).loss > 0.68
 
 
 @pytest.mark.parametrize(

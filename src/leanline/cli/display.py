@@ -61,8 +61,8 @@ def summary_text(run: Run, summary: Mapping[str, Any], seconds: float) -> str:
         lines.append("progressive " + ", ".join(figures(summary, plan.loss)))
     if "later_loss" in summary:
         lines.append(
-            f"that flatters the model, which follows the latest rows: expect a "
-            f"{insight.loss_title(plan.loss.name)} of about {summary['later_loss']:.5g} on later ones"
+            "that flatters the model, which follows the latest rows: on later ones, expect a "
+            f"{insight.loss_title(plan.loss.name)} of about {summary['later_loss']:.5g}"
         )
     lines.append(f"{summary['nonzeros']:,} non-zero weights, of {summary['features']:,} features")
     for name, count in summary["stray_words"].items():

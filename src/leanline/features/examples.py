@@ -85,7 +85,7 @@ class RawLabels:
     def __init__(
         self, ids: U64, absent: np.ndarray, text: Callable[[int], str], numbers: Callable[[], F64]
     ) -> None:
-        """`ids` are equal where the labels are. Only the first row with each is turned into text."""
+        """`ids` are equal where the labels are. Only the first row with each becomes text."""
         self.codes, self.firsts = distinct(ids, absent)
         self._ids, self._text, self._numbers = ids, text, numbers
 
@@ -102,7 +102,7 @@ class RawLabels:
         return counts
 
     def as_numbers(self) -> F64:
-        """For each row: its number, an arbitrary one for each other label, or NaN if it has none."""
+        """For each row: its number, an arbitrary one for any other label, or NaN for none."""
         numbers = self._numbers()
         numbers = np.where(np.isfinite(numbers), numbers, self._ids / 2.0**64)
         return np.where(self.codes < 0, np.nan, numbers)

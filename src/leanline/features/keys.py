@@ -117,8 +117,8 @@ def seed_and_group(name: str) -> tuple[int, int]:
 def _factorize(
     ids: U64, row: int, codes: I32, cells: U64, firsts: I64, count: int
 ) -> tuple[int, int]:
-    """`cells` is a hash table of pairs: an id, and its number + 1. Returns the row reached, which is
-    short of the end if that is half full, and the count of numbers."""
+    """`cells` is a hash table of pairs: an id, and its number + 1. Returns the row reached, which
+    is short of the end if that is half full, and the count of numbers."""
     mask = len(cells) - 2
     while row < len(ids) and 4 * count < len(cells):
         prefetch(cells, np.int64(mix(ids[min(row + 16, len(ids) - 1)], _C)) & mask)

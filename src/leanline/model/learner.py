@@ -235,7 +235,7 @@ class Learner:
         fresh: bool,
     ) -> tuple[int, bool]:
         """Learn from `start` towards `stop`, or evict if the budget is spent. Returns the row
-        reached, and whether it diverged. A rule that diverges alone drops out, with its outcomes."""
+        reached, and whether it diverged. A rule that diverges alone drops out, outcomes too."""
         _, rows, slot_rows, lookup, known = chunk
         vocabulary, policy, state = self.vocabulary, self.policy, self.states[0]
         stop, full = vocabulary.intern(rows, slot_rows.labels, start, stop, lookup, policy)

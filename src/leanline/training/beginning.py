@@ -110,7 +110,7 @@ class Beginning:
             self._learner.start(plan)
 
     def _order(self) -> Order:
-        """Going by the opening if that is clearly mixed, and else by as many more rows as it takes."""
+        """Going by the opening if that is clearly mixed, and else by as many rows as it takes."""
         if self._feed.ended or self._watch.order() is Order.MIXED:
             return self._watch.order()
         if not self._feed.rereadable:

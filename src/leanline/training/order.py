@@ -29,7 +29,7 @@ class Order(enum.IntEnum):
     UNEVEN = 2
     """Labels drift or come in bursts, so that a shuffle is likely to help."""
     GROUPED = 3
-    """They come in long runs, so that a shuffle is needed by any model that is not tuned to them."""
+    """They come in long runs, so that any model that is not tuned to them needs a shuffle."""
     SORTED = 4
 
 

@@ -18,6 +18,10 @@ Cross: TypeAlias = tuple[str, ...]
 
 MOST_CROSSES, MOST_PARTS, AT_ONCE = 24, 4, 4
 
+PATIENCE = 3
+"""Rounds in which the judge may refuse the best proposal, where the rows have an order. Screening
+then also likes crosses that only tell the time."""
+
 MOST_COLUMNS = 64
 """Of wider data, those that say most on their own."""
 
@@ -30,10 +34,16 @@ MOST_ROWS, FEWEST_ROWS, SCREENING_WORK = 1 << 17, 1 << 12, 1 << 23
 FINALISTS, REMEMBERED = 16, 96
 """The candidates that are screened on all the rows, and that stay for the next round."""
 
-LEAST_NATS = 3.0
+LEAST_NATS, PEER_SHARE = 4.0, 0.2
+"""What a proposal must gain, and how much of the best one's gain, so that none gets in on the back
+of the others."""
 
 LEAST_GAIN, DOUBTS = 3e-4, 1.0
 """The share of the loss that each cross must save, beyond so many standard errors."""
+
+FINAL_DOUBTS, LARGE_GAIN = 4, 0.02
+"""Crosses are picked from many on the rows that judge them, so together they must gain surely, or
+else much."""
 
 
 def find_crosses(
@@ -42,19 +52,26 @@ def find_crosses(
     """Among the groups that have these names. Returns a climber whose sample has the new crosses,
     and the share of the loss that each saved."""
     finder, gains = _Finder(climber, schema, names), dict[Cross, float]()
-    while len(finder.crosses) < MOST_CROSSES and (proposed := finder.propose(climber)):
+    plain, patience = climber, PATIENCE if climber.judge.is_ordered else 1
+    while patience and (proposed := finder.propose(climber)):
         for count in sorted({len(proposed), 1}, reverse=True):
             tried = dict(itertools.islice(proposed.items(), count))
             rival = climber.on(climber.judge.sample.crossed(tuple(tried)))
             if rival.best.gain_over(climber.best, DOUBTS) > LEAST_GAIN * count:
                 break
         else:
-            break
+            patience -= 1
+            finder.pass_over(tried)
+            continue
         share = rival.best.gain_over(climber.best) / sum(tried.values())
         gains |= {cross: share * nats for cross, nats in tried.items()}
         finder.take(tried)
         climber = rival
-    return climber, gains
+        if share * sum(tried.values()) > LARGE_GAIN:
+            climber.tune_rates()
+    is_sure = climber.best.gain_over(plain.best, FINAL_DOUBTS) > 0
+    is_large = climber.best.gain_over(plain.best, DOUBTS) > LARGE_GAIN
+    return (climber, gains) if is_sure or is_large else (plain, {})
 
 
 class _Finder:
@@ -89,6 +106,7 @@ class _Finder:
             for name in columns
         }
         self.crosses: list[Cross] = []
+        self._refused: set[frozenset[str]] = set()
         self._given: Crosses = schema.resolved_crosses
         self._candidates: list[Cross] = list(itertools.combinations(self._columns, 2))
         self.take(c for c in self._given if set(c) <= set(columns))
@@ -108,9 +126,12 @@ class _Finder:
         """Each may then be crossed with one more column."""
         for cross in crosses:
             self.crosses.append(cross)
+            self._factor(cross)
             if len(cross) < MOST_PARTS:
-                self._factor(cross)
                 self._candidates += [(*cross, name) for name in self._columns if name not in cross]
+
+    def pass_over(self, crosses: Iterable[Cross]) -> None:
+        self._refused.update(map(frozenset, crosses))
 
     def _is_new(self, cross: Cross, taken: set[frozenset[str]]) -> bool:
         covered = any(
@@ -125,13 +146,13 @@ class _Finder:
     def propose(self, climber: Climber) -> dict[Cross, float]:
         """The best few, each with the nats that it gains after those before it."""
         room = MOST_ENTRIES - sum(map(self._width, self.crosses))
-        taken = set(map(frozenset, self.crosses))
+        taken = self._refused.union(map(frozenset, self.crosses))
         candidates = [
             c
             for c in self._candidates
             if self._width(c) <= min(WIDEST, room) and self._is_new(c, taken)
         ]
-        if not candidates:
+        if not candidates or len(self.crosses) >= MOST_CROSSES:
             return {}
         residuals = self._residuals(climber)
 
@@ -147,7 +168,8 @@ class _Finder:
         finalists, proposed = self._candidates[:FINALISTS], dict[Cross, float]()
         while finalists and len(proposed) < min(AT_ONCE, MOST_CROSSES - len(self.crosses)):
             best, *finalists = ranked(finalists, self._rows)
-            if (nats := gain(best, self._rows, taken=True)) < LEAST_NATS:
+            nats = gain(best, self._rows, taken=True)
+            if nats < max([LEAST_NATS, *(PEER_SHARE * other for other in proposed.values())]):
                 break
             proposed[best], finalists = nats, finalists[: FINALISTS // 2]
         return proposed

@@ -33,6 +33,9 @@ MOST_STRETCHES = 128
 BLOCKS, LONG_BLOCKS = 32, 8
 """Doubt is measured between this many runs of rows, or the fewer if neighbours are alike."""
 
+TRIFLE = 0.25
+"""In nats, over all the judged rows."""
+
 WORTH_THREADS = 10_000
 """Entries in the sample."""
 
@@ -43,6 +46,10 @@ class Verdict:
     losses: F64
     """For each block of the judged rows, its part of the mean loss above the least possible."""
 
+    trifle: float = 0.0
+    """A saving that counts for nothing, so that labels with no noise don't drive the rate up for
+    ever."""
+
     @property
     def loss(self) -> float:
         return float(self.losses.sum())
@@ -52,7 +59,8 @@ class Verdict:
         if not math.isfinite(self.loss + other.loss) or other.loss <= 0:
             return 1.0 if self.loss < other.loss else -1.0
         saved = (other.losses - self.losses) / other.loss
-        return float(saved.sum() - doubts * saved.std() * math.sqrt(len(saved)))
+        doubt = saved.std() * math.sqrt(len(saved))
+        return float(saved.sum() - doubts * doubt - (self.trifle / other.loss if doubts else 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +125,7 @@ class Judge:
         return state
 
     def _learned(self, rule: Rule, rows: SlotRows, stop: int, outcomes: F64_2) -> State | None:
-        """None if it diverges. An average soon forgets, so it is kept up only in the second half."""
+        """None if it diverges. An average soon forgets, so only the second half keeps it up."""
         state, half = self._new_state(rule.but(average=False)), stop // 2
         work = state.workspace(self.sample.longest_row)
         if state.learn(rows, 0, half, work, outcomes) < half:
@@ -132,8 +140,10 @@ class Judge:
         return run_all(jobs, threads=self.sample.entries > WORTH_THREADS)
 
     def verdict(self, rule: Rule) -> Verdict:
-        outcomes = self.later_outcomes(rule)
-        return Verdict(rule, np.full(1, math.inf) if outcomes is None else self.losses(outcomes))
+        if (outcomes := self.later_outcomes(rule)) is None:
+            return Verdict(rule, np.full(1, math.inf))
+        trifle = 0 if rule.loss.task == "regression" else TRIFLE / (len(outcomes) - self.cuts[0])
+        return Verdict(rule, self.losses(outcomes), trifle)
 
     def progressive_outcomes(self, rule: Rule) -> F64_2 | None:
         outcomes = np.empty((len(self.sample), rule.outcome_size))

@@ -68,7 +68,7 @@ class Opening:
         return self.labelled >= self.limit or self.nbytes > most
 
     def spaced(self, most: int) -> list[tuple[Batch, I32]]:
-        """Up to so many labelled rows, evenly spread, for each batch that has any of the opening."""
+        """Up to so many labelled rows, evenly spread, for each batch of the opening."""
         count, first, parts = min(most, self.rows), 0, list[tuple[Batch, I32]]()
         wanted = np.arange(count) * self.rows // max(count, 1)
         for held in self.held:

@@ -96,6 +96,10 @@ class Climber:
             self.climb(learning_rate=2)
         return self.best
 
+    def fine_tune(self) -> Verdict:
+        self.climb(learning_rate=1.4)
+        return self.best
+
     def tune_sparsity(self, scale: Scale) -> Verdict:
         """Of near ties, take the sparser."""
         if (name := self.best.rule.method.sparsity) and name in self._names:
@@ -103,8 +107,6 @@ class Climber:
             rules = [self.best.rule.but(**{name: rounded(unit * level)}) for level in levels]
             ranked = enumerate(self.verdicts(rules))
             _, self.best = min(ranked, key=lambda pair: pair[1].loss * (1 - NEAR_TIE * pair[0]))
-            if self.best.rule.settings[name]:
-                self.climb(learning_rate=2)
         return self.best
 
     def try_without_averaging(self) -> Verdict:

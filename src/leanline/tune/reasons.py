@@ -3,17 +3,14 @@
 from leanline.model.plan import Plan
 from leanline.settings import as_flags
 
+NAMES_SHOWN = 8
+
 
 def tuned_flags(plan: Plan) -> str:
     """With them, the same rows give the same model with no search, unless it was revised."""
-    chosen = {
-        name: value
-        for name, value in plan.chosen.items()
-        if value not in (None, 0.0) or name in plan.open_settings
-    }
-    return as_flags(
-        dict(sorted(chosen.items(), key=lambda pair: pair[0] not in plan.open_settings))
-    )
+    own = plan.open_settings
+    rest = {name: value for name, value in plan.chosen.items() if value and name not in own}
+    return as_flags({**{name: plan.chosen[name] for name in own if name in plan.chosen}, **rest})
 
 
 def reasons(plan: Plan) -> list[str]:
@@ -24,13 +21,24 @@ def reasons(plan: Plan) -> list[str]:
         lines.append(f"chose the settings that best predicted {used}, on {rows:,} rows{after}")
     for name, what in found.get("left_out", {}).items():
         lines.append(f"left out {name}, a {what} that no later row will share. A role keeps it")
+    if ids := chosen.get("category"):
+        lines.append(f"took {_some(ids)} as ids, since their order says little")
+    for part, what in ("pairs", "pairs of words"), ("subwords", "parts of words"):
+        options = (option.rsplit("=", 1) for option in chosen.get("parts", ()))
+        if texts := [name for name, spelled in options if part in spelled.split("+")]:
+            lines.append(f"added the {what} in {_some(texts)}, which helped")
+    for cross, gain in found.get("crosses", {}).items():
+        lines.append(f"crossed {cross.replace(',', ' with ')}, which saved {gain:.2%} of the loss")
     if (cost := found.get("order_cost")) is not None:
-        why = (
-            f"cost {cost:.1%} on later ones"
-            if cost >= 0.001
-            else "was no surer guide to later ones"
+        why = f"cost {cost:.1%} on" if cost >= 0.001 else "was no surer guide to"
+        lines.append(
+            f"shuffled the rows, since their own order {why} later ones. --no-shuffle keeps it"
         )
-        lines.append(f"shuffled the rows, since their own order {why}. --no-shuffle keeps it")
     if chosen.get("average"):
         lines.append("averaged the weights, since the last rows pushed them about")
     return lines
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -77,8 +77,8 @@ def safe_clip(labels: F64, loss: Loss, baseline: float) -> float | None:
 
 
 def best_constant(rows: SlotRows, stop: int, loss: Loss) -> float:
-    """For the rows before `stop`, as a margin. Without it the first rows' features soak up the base rate, and then every
-    unseen or missing value biases a score."""
+    """For the rows before `stop`, as a margin. Without it the first rows' features soak up the
+    base rate, and then every unseen or missing value biases a score."""
     labels, weights = rows.labels[:stop], rows.weights[:stop] / typical(rows.weights)
     if not loss.predicts_mean or rows.offsets.any() or not weights.any():
         return 0.0
@@ -105,7 +105,7 @@ def class_constants(target: Target, counts: Mapping[str, int]) -> tuple[float, .
 
 
 def has_order(labels: F64) -> bool:
-    """Whether neighbouring rows, or long runs of them, are more alike than chance would make them."""
+    """Whether neighbouring rows, or long runs of them, are more alike than by chance."""
     if len(labels) < 4 * RUNS or not np.ptp(labels):
         return False
     low, high = np.quantile(labels, [0.01, 0.99])

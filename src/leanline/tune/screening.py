@@ -1,7 +1,8 @@
 """Guess cheaply what a set of features would gain, from what a model has left unexplained.
 
-As in AutoCross (Luo et al. 2019): with g and h the slope and curvature of each row's loss, keep their
-sums G and H for each value, and let the earlier rows predict the step −G/(H + prior) for later ones.
+As in AutoCross (Luo et al. 2019): with g and h the slope and curvature of each row's loss, keep
+their sums G and H for each value, and let the earlier rows predict the step −G/(H + prior) for
+later ones.
 """
 
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Search for whatever tunes itself: rates, order, encodings, crosses and sparsity, in that order."""
+"""Search for whatever tunes itself: rates, order, encodings, crosses and sparsity, in turn."""
 
 import functools
 import math
@@ -42,7 +42,7 @@ class Circumstances(NamedTuple):
     shuffle: bool | None = False
     """None if the search may choose."""
     in_time: bool = False
-    """Whether rows that are to be shuffled came in an order whose end is still most like the future."""
+    """Whether rows that are to be shuffled came in an order whose end is most like the future."""
     provisional: bool = False
     """Whether the plan will be chosen again on more of these rows."""
     patient: bool = True
@@ -97,7 +97,8 @@ class Search:
             self._choose_features()
         if may_average:
             self._climber.try_without_averaging()
-        rule = self._climber.tune_sparsity(scale).rule
+        self._climber.tune_sparsity(scale)
+        rule = self._climber.fine_tune().rule
 
         chosen = {name: rule.settings[name] for name in names}
         if may_average and rule.settings["average"]:
@@ -172,6 +173,7 @@ class Search:
                 self._climber.regroup(plain)
 
     def _find_crosses(self) -> None:
+        self._climber.fine_tune()  # or a cross would get the credit for that
         schema = self._plan.schema
         names = group_names(schema, [batch for batch, _ in self._picked])
         self._climber, gains = find_crosses(self._climber, schema, names)
