@@ -15,6 +15,7 @@ BENCHMARKS = [
     "serve",
     "spark",
     "quality",
+    "boosted",
     "fuzz",
 ]
 
@@ -29,7 +30,7 @@ parser.add_argument(
     default=Path(tempfile.gettempdir()) / "leanline-benchmarks",
     help="where generated data is kept (7 GB)",
 )
-parser.add_argument("--data", type=Path, help="for `quality`: a folder of real tasks")
+parser.add_argument("--data", type=Path, help="for `quality` and `boosted`: a folder of real tasks")
 parser.add_argument("--seconds", type=int, default=600, help="for `fuzz`")
 options = parser.parse_args()
 options.work.mkdir(parents=True, exist_ok=True)

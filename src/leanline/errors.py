@@ -48,3 +48,8 @@ def listed(texts: Sequence[object], most: int = 8, limit: int = 60) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def printable(text: object) -> str:
+    """Users' text with nothing in it that a terminal would act on."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))

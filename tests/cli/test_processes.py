@@ -2,10 +2,12 @@
 
 import contextlib
 import itertools
+import os
 import random
 import resource
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 from subprocess import PIPE
@@ -82,24 +84,21 @@ def test_a_signal_saves_what_was_learned(number, options, saved):
     assert rows_in(saved) == 50
 
 
-@pytest.mark.parametrize(("kills", "settings"), [(20, {}), (4, {"shuffle": True, "passes": 2})])
-def test_kill_9_at_any_moment_loses_nothing(kills, settings):
-    lines = vw_text(180_000, ids=10**6).splitlines(keepends=True)
-    files = [write(f"{i:02}.vw", "".join(lines[i * 3000 : (i + 1) * 3000])) for i in range(60)]
-    unbroken = leanline.train(files, output="unbroken", **settings)
-    command = ["train", *files, "-o", "m", "--checkpoint-every", "1000"] + [
-        "--shuffle",
-        "--passes",
-        "2",
-    ] * bool(settings)
-    rng, seen = random.Random(0), {0}
+@pytest.mark.parametrize(("kills", "passes"), [(8, {}), (4, {"shuffle": True, "passes": 2})])
+def test_kill_9_in_mid_run_loses_nothing(kills, passes):
+    lines = vw_text(400_000, ids=10**6).splitlines(keepends=True)
+    files = [write(f"{i:02}.vw", "".join(lines[i * 4000 : (i + 1) * 4000])) for i in range(100)]
+    unbroken = leanline.train(files, output="unbroken", **passes)
+    command = ["train", *files, "-o", "m", "--checkpoint-every", "1000"]
+    command += ["--shuffle", "--passes", "2"] if passes else []
+    rng, seen = random.Random(0), [0]
     for _ in range(kills):
-        with started(*command) as process:
-            while process.stderr.readline()[:4] not in ("ftrl", ""):  # until learning begins
-                pass
-            time.sleep(rng.uniform(0, 0.25))
-        assert rows_in("m") >= max(seen)
-        seen.add(rows_in("m"))
+        with started(*command):
+            wait_for(lambda: rows_in("m") > seen[-1] or seen[-1] == unbroken.rows)
+            time.sleep(rng.uniform(0, 0.03))
+        seen.append(rows_in("m"))
+    assert seen == sorted(seen)
+    assert len(set(seen) - {0, unbroken.rows}) >= 2
     subprocess.run([*COMMAND, *command], check=True, capture_output=True)
     assert rows_in("m") == unbroken.rows
     assert weights(leanline.load("m")) == weights(unbroken)
@@ -127,3 +126,40 @@ def test_a_full_disk_is_one_message(cli):
         "No space left"
         in cli("train", write("a.vw", vw_text(10)), "-o", "/dev/full", *FLAGS, status=1).err
     )
+
+
+def test_the_machine_code_that_users_run_gives_the_same_models():
+    """It has no bounds checks, and so other vector code."""
+    unchecked = {name: value for name, value in os.environ.items() if name != "NUMBA_BOUNDSCHECK"}
+    for data, cross in (write("a.vw", vw_text(3000)), "user,ad"), (write("a.csv", clicks()), "*,*"):
+        command = [*COMMAND, "train", data, "-o", "m", "--cross", cross, *FLAGS]
+        subprocess.run(command, env=unchecked, check=True, capture_output=True)
+        checked = leanline.train(data, cross=cross, **FIXED)
+        assert weights(leanline.load("m")) == weights(checked)
+
+
+SIGNAL_WHILE_LOADING = """
+import os, signal
+from llvmlite.binding import ExecutionEngine
+from leanline.cli import main
+find = ExecutionEngine._find_module_ptr
+def interrupted(*arguments):
+    ExecutionEngine._find_module_ptr = find
+    os.kill(os.getpid(), signal.SIGTERM)
+    return find(*arguments)
+ExecutionEngine._find_module_ptr = interrupted
+main()
+"""
+
+
+def test_a_signal_inside_the_compiler_is_a_clean_stop():
+    command = [sys.executable, "-c", SIGNAL_WHILE_LOADING, "train", write("a.vw", vw_text(50))]
+    done = subprocess.run([*command, *FLAGS], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (143, False)
+
+
+def test_a_closed_standard_output_is_no_traceback():
+    leanline.train(write("a.vw", vw_text(50)), output="m", **FIXED)
+    with started("predict", "m", "a.vw", preexec_fn=lambda: os.close(1)) as process:
+        assert "Traceback" not in process.stderr.read()
+        assert process.wait() in (1, 2)

@@ -1,15 +1,19 @@
 """A real server on loopback."""
 
 import contextlib
+import gc
 import http.client
 import json
 import subprocess
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import leanline
+from leanline.serve.follower import Follower
 from tests.cli.test_processes import wait_for
 from tests.helpers import COMMAND, FIXED, clicks, floats, write
 
@@ -112,3 +116,26 @@ def test_a_damaged_model_is_kept_out_and_health_says_so(server):
     assert server.predict(ROWS[:1]) == before
     leanline.train(ROWS[:50], output="m", **FIXED)
     wait_for(lambda: server.health()["status"] == "ok")
+
+
+def test_a_model_that_is_swapped_out_is_freed_without_the_collector(request):
+    leanline.train(ROWS, output="m", **FIXED)
+    follower = Follower(Path("m"))
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    old = weakref.ref(follower.answerer.model.stored.vocabulary)
+    leanline.train(ROWS[:50], output="m", **FIXED)
+    follower.refresh()
+    assert (follower.reloads, old()) == (1, None)
+
+
+def test_a_file_that_could_not_be_loaded_is_tried_again(monkeypatch):
+    leanline.train(ROWS, output="m", **FIXED)
+    follower = Follower(Path("m"))
+    leanline.train(ROWS[:50], output="m", **FIXED)
+    with monkeypatch.context() as patch:
+        patch.setattr("leanline.store.file.load_scorer", lambda *_, **__: {}["a passing fault"])
+        follower.refresh()
+    assert "a passing fault" in follower.error
+    wait_for(lambda: follower.refresh() or not follower.error)
+    assert follower.answerer.model.rows == 50

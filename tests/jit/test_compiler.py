@@ -55,3 +55,13 @@ def test_the_tests_run_with_bounds_and_types_checked():
             checked(np.arange(3.0), at)
     with pytest.raises(TypeError):
         checked(np.arange(6.0)[::2], 0)
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_compiled_again(tmp_path, pattern):
+    run_together(tmp_path, ["sgd"])
+    for path in tmp_path.rglob(pattern):
+        data = path.read_bytes()
+        path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    assert run_together(tmp_path, ["sgd"]) == [(6, True)]
+    assert run_together(tmp_path, ["sgd"]) == [(6, False)]

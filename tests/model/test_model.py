@@ -1,13 +1,18 @@
 """The Python interface as an object: threads, Ctrl-C, and how it shows itself."""
 
+import cProfile
+import multiprocessing
 import pickle
+import pstats
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 
 import leanline
-from tests.helpers import FIXED, ROLES, clicks, weights
+from tests.helpers import FIXED, ROLES, clicks, weights, write
 
 
 def test_predicting_never_changes_a_model():
@@ -87,3 +92,63 @@ def test_repr():
 def test_a_misspelled_setting_is_named():
     with pytest.raises(TypeError, match="try 'learning_rate'"):
         leanline.Model(learningrate=1)
+
+
+def test_what_belongs_to_one_run_ends_with_it():
+    rows = clicks(100)
+    model = leanline.train(rows, passes=3, output="m", **FIXED)
+    assert model.learn(rows[:10]).rows == 310
+    for output in "predictions", "report":
+        with pytest.raises(leanline.UsageError, match="would overwrite"):
+            leanline.train(rows, resume="m", **{output: "m"})
+
+
+def test_saving_changes_no_prediction():
+    model = leanline.Model(max_weights=1, **FIXED)
+    for row in (rows := clicks(100)):
+        model.learn_one(row, row["label"])
+    before = model.predict_one(rows[1])
+    model.save("m")
+    assert model.predict_one(rows[1]) == before
+
+
+def test_a_negative_rate_is_checked_wherever_it_is_given():
+    with pytest.raises(leanline.UsageError, match="negative"):
+        leanline.train(clicks(), **FIXED).evaluate(clicks(), negative_rate=-1)
+    with pytest.raises(leanline.UsageError, match="no use with the squared"):
+        leanline.train(clicks(), loss="squared", **FIXED).learn(clicks(), negative_rate=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_that_is_forked_during_learning_can_predict():
+    rows, done = pa.Table.from_pylist(clicks(5000)), threading.Event()
+    model = leanline.train(rows, **FIXED)
+    model.predict_one({"site": "s1"})
+
+    def teach():
+        while not done.is_set():
+            model.learn(rows)
+
+    def predict():
+        signal.alarm(60)
+        model.predict_one({"site": "s1"})
+
+    (teacher := threading.Thread(target=teach)).start()
+    children = [multiprocessing.get_context("fork").Process(target=predict) for _ in range(10)]
+    for child in children:
+        child.start()
+        child.join()
+    done.set()
+    teacher.join()
+    assert [child.exitcode for child in children] == [0] * 10
+
+
+def test_the_work_of_a_wide_table_grows_with_its_columns_and_no_faster():
+    def calls(columns):
+        rows = [{"label": r % 2, **{f"c{c}": f"v{r}" for c in range(columns)}} for r in range(9)]
+        with cProfile.Profile() as profile:
+            leanline.train(write("a.csv", rows), **FIXED)
+        return pstats.Stats(profile).total_calls
+
+    _, few, many = map(calls, [10, 300, 3000])
+    assert many < 12 * few

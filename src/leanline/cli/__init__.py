@@ -11,15 +11,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from leanline.errors import LeanlineError, MissingExtraError, UsageError
+from leanline.errors import LeanlineError, MissingExtraError, UsageError, printable
 from leanline.interrupts import Interrupted, raise_interrupted
 
 log = logging.getLogger("leanline")
-
-
-def printable(text: object) -> str:
-    """Users' text with nothing in it that a terminal would act on."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
 class _Messages(logging.Handler):

@@ -8,8 +8,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from leanline.cli import printable
-from leanline.errors import counted
+from leanline.errors import counted, printable
 from leanline.learn.losses.rule import Loss
 from leanline.model.plan import Plan
 from leanline.score import insight

@@ -11,6 +11,7 @@ from leanline.features.crosses import WILDCARD, Crosses
 from leanline.features.keys import seed_and_group
 from leanline.features.schema import Schema
 from leanline.parallel import run_all
+from leanline.tune.judge import Verdict
 from leanline.tune.rates import Climber
 from leanline.tune.screening import Factor, Residuals, constant_factor, factors_of, product
 
@@ -52,7 +53,7 @@ def find_crosses(
     """Among the groups that have these names. Returns a climber whose sample has the new crosses,
     and the share of the loss that each saved."""
     finder, gains = _Finder(climber, schema, names), dict[Cross, float]()
-    plain, patience = climber, PATIENCE if climber.judge.is_ordered else 1
+    patience = PATIENCE if climber.judge.is_ordered else 1
     while patience and (proposed := finder.propose(climber)):
         for count in sorted({len(proposed), 1}, reverse=True):
             tried = dict(itertools.islice(proposed.items(), count))
@@ -69,9 +70,13 @@ def find_crosses(
         climber = rival
         if share * sum(tried.values()) > LARGE_GAIN:
             climber.tune_rates()
-    is_sure = climber.best.gain_over(plain.best, FINAL_DOUBTS) > 0
-    is_large = climber.best.gain_over(plain.best, DOUBTS) > LARGE_GAIN
-    return (climber, gains) if is_sure or is_large else (plain, {})
+            climber.fine_tune()
+    return climber, gains
+
+
+def are_worth_having(crossed: Verdict, plain: Verdict) -> bool:
+    is_sure = crossed.gain_over(plain, FINAL_DOUBTS) > 0
+    return is_sure or crossed.gain_over(plain, DOUBTS) > LARGE_GAIN
 
 
 class _Finder:

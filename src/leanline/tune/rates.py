@@ -19,6 +19,9 @@ NEAR_TIE = 0.0015
 
 MOST_STEPS = 12
 
+SUNK = 30
+"""So many times below the first guess."""
+
 _FIRST_RATES = {"adaptive": 1, "sqrt": 4, "constant": 1 / 8}
 _TOTAL_L1, _PER_ROW_L1, _THRESHOLDS = (0, 0.3, 1), (0, 1e-6, 1e-5, 1e-4), (0, 0.03, 0.3)
 
@@ -49,15 +52,20 @@ class Climber:
     """Holds the best rule so far, and may change its named settings."""
 
     def __init__(self, judge: Judge, rule: Rule, names: Collection[str], *others: Rule) -> None:
-        self.judge, self._names = judge, names
+        self.judge, self._names, self._start = judge, names, rule
         self._known: dict[tuple[object, ...], Verdict] = {}
         self.best = min(self.verdicts([rule, *others]), key=lambda verdict: verdict.loss)
 
     def on(self, sample: Sample) -> "Climber":
-        """For the same rows with other features. More of them want a lower rate."""
+        """For the same rows with other features. More of them want a lower rate. But if the old
+        ones said nothing, the rate has sunk too far to tell whether these do."""
         factor = 0.7 if sample.entries > self.judge.sample.entries else 1.4
-        moved = self._moved({"learning_rate": factor}, 1)
-        return Climber(self.judge.but(sample=sample), self.best.rule, self._names, moved)
+        rules = [self.best.rule, self._moved({"learning_rate": factor}, 1)]
+        if SUNK * self.best.rule.parameters.alpha < self._start.parameters.alpha:
+            rules.append(self._start)
+        other = Climber(self.judge.but(sample=sample), rules[0], self._names, *rules[1:])
+        other._start = self._start
+        return other
 
     def regroup(self, plain: Rows) -> None:
         """Take rows that differ only in what their crosses would be made of."""

@@ -1,5 +1,6 @@
 """Search for whatever tunes itself: rates, order, encodings, crosses and sparsity, in turn."""
 
+import copy
 import functools
 import math
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ from leanline.model.learner import Learner
 from leanline.model.plan import Plan
 from leanline.tune import encodings
 from leanline.tune import scale as scales
-from leanline.tune.crosses import find_crosses
+from leanline.tune.crosses import are_worth_having, find_crosses
 from leanline.tune.judge import Judge
 from leanline.tune.opening import Opening
 from leanline.tune.rates import NEAR_TIE, Climber, first_guess
@@ -143,10 +144,12 @@ class Search:
                 columns = self._plan.schema.columns
                 more = {name: columns.parts_of(columns[name]) | part for name in texts}
                 self._try(encodings.with_parts(self._plan, more), LEAST_GAIN, doubts=1)
-        if self._plan.finds_crosses:
-            self._find_crosses()
-        if numbers:
-            self._prune(numbers)
+        crossed = self._with_crosses() if self._plan.finds_crosses else None
+        self._prune(numbers)
+        if crossed:
+            crossed._prune(numbers)
+            if are_worth_having(crossed._climber.best, self._climber.best):
+                self._plan, self._climber = crossed._plan, crossed._climber
         if self._climber is not before:
             self._climber.tune_rates()
 
@@ -154,7 +157,7 @@ class Search:
         """Take other features if they gain so much."""
         if plan and len(sample := self._sample(plan)) == len(self._judge.sample):
             rival = self._climber.on(sample)
-            if rival.best.gain_over(self._climber.best, doubts) > least_gain:
+            if rival.fine_tune().gain_over(self._climber.fine_tune(), doubts) > least_gain:
                 self._plan, self._climber = plan, rival
 
     def _recode_whole_numbers(self, numbers: encodings.Numbers) -> None:
@@ -162,27 +165,31 @@ class Search:
             return
         judge, rule = self._climber.judge, self._climber.best.rule
         gains = numbers.gains(judge.residuals(rule, untrained=True), names)
-        self._try(
-            encodings.as_ids(self._plan, {n: g for n, g in gains.items() if numbers.repeats(n)}),
-            -NEAR_TIE / 3,
-        )
+        repeating = {name: found for name, found in gains.items() if numbers.repeats(name)}
+        self._try(encodings.as_ids(self._plan, repeating), -NEAR_TIE)
         if self._plan.finds_crosses and not self._plan.schema.crosses:
             self._plan = encodings.crossed_by_range(self._plan, gains)
             if self._plan.chosen["parts"]:  # the same features, in other groups
                 plain = Encoded.of(self._plan, self._picked, self._seed).rows
                 self._climber.regroup(plain)
 
-    def _find_crosses(self) -> None:
+    def _with_crosses(self) -> "Search | None":
+        """A search that goes on from here with the crosses that help, if any do."""
         self._climber.fine_tune()  # or a cross would get the credit for that
-        schema = self._plan.schema
-        names = group_names(schema, [batch for batch, _ in self._picked])
-        self._climber, gains = find_crosses(self._climber, schema, names)
-        if found := {",".join(cross): gain for cross, gain in gains.items()}:
-            known = self._plan.findings.get("crosses", {})
-            self._plan = self._plan.recoding(cross=list(found)).finding(crosses={**known, **found})
+        plan, other = self._plan, copy.copy(self)
+        names = group_names(plan.schema, [batch for batch, _ in self._picked])
+        other._climber, gains = find_crosses(self._climber, plan.schema, names)
+        if not are_worth_having(other._climber.best, self._climber.best):
+            return None
+        found = {",".join(cross): gain for cross, gain in gains.items()}
+        known = plan.findings.get("crosses", {})
+        other._plan = plan.recoding(cross=list(found)).finding(crosses={**known, **found})
+        return other
 
-    def _prune(self, numbers: encodings.Numbers) -> None:
+    def _prune(self, numbers: encodings.Numbers | None) -> None:
         """Leave the numbers that no cross needs only the parts that help."""
+        if not numbers:
+            return
         plan = self._plan
         crossed = {name for cross in plan.schema.resolved_crosses for name in cross}
         names = [n for n in encodings.open_columns(plan, "number") if not crossed & {n, "*"}]
