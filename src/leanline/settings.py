@@ -73,40 +73,44 @@ class Settings:
     """A,B: cross two to four columns or namespaces. Repeatable; '*,*' is all pairs, auto finds
     those that help, and none finds none. Default: auto when self-tuning."""
     parts: Sequence[str] = ()
-    """COL=A+B: the features of a number (line, bends, tails, values, ranges) or a text (words,
-    pairs, subwords). Repeatable, with globs. Default: those that help, when self-tuning."""
+    """COL=A+B: the features of a number (line, bends, tails, values, ranges), a text (words,
+    pairs, subwords) or a timestamp (hour, weekday, faint). Repeatable, with globs. Default: those
+    that help, when self-tuning."""
 
     method: MethodName = "ftrl"
     """The learning rule."""
     loss: LossName | None = None
     """Default: from the labels."""
-    learning_rate: float | None = setting(None, "method", span=_ABOVE_ZERO)
+    learning_rate: float | None = setting(None, "method", "adjustable", span=_ABOVE_ZERO)
     """α. Default: tunes itself, and then so does the rest of the plan."""
-    beta: float | None = setting(None, "method", span=_FROM_ZERO)
+    beta: float | None = setting(None, "method", "adjustable", span=_FROM_ZERO)
     """β in the adaptive rate α/(β + √n). Default: tunes itself."""
-    l1: float | None = setting(None, "method", span=_FROM_ZERO)
+    l1: float | None = setting(None, "method", "adjustable", span=_FROM_ZERO)
     """The L1 penalty: a total for ftrl, and per row for the others. Default: tunes itself."""
-    l2: float | None = setting(None, "method", span=_FROM_ZERO)
+    l2: float | None = setting(None, "method", "adjustable", span=_FROM_ZERO)
     """The L2 penalty of ftrl, rda and fobos. Default: 0."""
     schedule: Literal["adaptive", "sqrt", "constant"] | None = setting(None, "method")
     """The rate: α/(β + √n), α/√t or α. Default: adaptive."""
     l1_growth: Literal["fixed", "linear"] | None = setting(None, "method")
     """Whether ftrl's bar is l1 or t·l1. Default: fixed."""
-    threshold: float | None = setting(None, "method", span=(0.0, math.inf))
+    threshold: float | None = setting(None, "method", "adjustable", span=(0.0, math.inf))
     """θ: only smaller weights are truncated. Default: ∞; tunes itself in simple-truncation."""
     every: int | None = setting(None, "method", span=_COUNT)
     """K: truncate on every K-th row. Default: 1."""
-    rho: float | None = setting(None, "method", span=_FROM_ZERO)
+    rho: float | None = setting(None, "method", "adjustable", span=_FROM_ZERO)
     """ρ of enhanced rda. Default: 0."""
     intercept: bool = True
     """Learn an intercept."""
     baseline: float | Literal["auto"] | None = setting(None, span=(-_HUGE, _HUGE))
     """A constant added to every margin, or auto: the best constant for the opening rows. Default:
     auto when self-tuning, and otherwise 0."""
-    clip: float | None = setting(None, span=(1 / _HUGE, math.inf))
+    clip: float | None = setting(None, "adjustable", span=(1 / _HUGE, math.inf))
     """The largest error that a regression learns from, so that a wild label does little harm.
     Default: far beyond the opening's labels when self-tuning, and otherwise none."""
-    average: bool | None = None
+    forget: bool | None = setting(None, "adjustable")
+    """Let a feature whose gradients show a change learn fast again, and let the evidence of idle
+    ones fade. Default: when self-tuning, unless it does harm."""
+    average: bool | None = setting(None, "adjustable")
     """Early on, score with a running mean of the weights. Default: if it helps self-tuning."""
     opening: int | None = setting(None, span=_COUNT)
     """The first rows, which settle roles, classes, the scales of numbers, and whatever tunes

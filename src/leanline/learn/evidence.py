@@ -8,8 +8,8 @@ from leanline.learn.state import State
 
 
 def of_weights(state: State, slots: np.ndarray, weights: F64_2) -> F64_2:
-    """|w|·√n, for the weights of these slots."""
-    return np.asarray(np.abs(weights) * state.field("root_n")[slots])
+    """|w|·√n, for the weights of these slots, faded if they have been idle."""
+    return np.asarray(np.abs(weights) * state.field("root_n")[slots] * state.freshness(slots))
 
 
 def of_features(state: State) -> np.ndarray:
@@ -19,6 +19,7 @@ def of_features(state: State) -> np.ndarray:
     evidence = np.empty(state.slots, np.float32)
     for first, stop in state.stretches():
         sizes = (np.abs(state.weights(first, stop)) / rate + 1) * root_n[first:stop]
+        sizes *= state.freshness(slice(first, stop))
         evidence[first:stop] = np.log(sizes.max(axis=1) + 1e-300)
     return evidence
 

@@ -13,6 +13,7 @@ from leanline.jit import F64, F64_2, I32, I64, inline, kernel
 from leanline.jit.lanes import fabs, records, sqrt, total
 from leanline.jit.memory import prefetch
 from leanline.jit.vectors import WIDTH, load, splat, store, where
+from leanline.learn import forgetting
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods.rule import Method, Now, Parameters, unpenalised
 
@@ -23,7 +24,7 @@ LOSS, LEAST, SLOPE, MARGINS = range(4)
 """A row's outcome: its loss, the least loss that its label allows, the slope that the first output
 learned from, its margins, and then its predictions."""
 
-CLOCK, LOWEST_LABEL, HIGHEST_LABEL, CLIP_GROWTH = range(4)
+CLOCK, LOWEST_LABEL, HIGHEST_LABEL, CLIP_GROWTH, SLOPE_SIZE = range(5)
 """What the loop carries from row to row."""
 
 LARGEST_STEP = 1e140
@@ -181,6 +182,7 @@ def _margin_step(
 def _update_step(method: Method, loss: Loss) -> Callable[..., None]:
     update, slope, fields = method.update, loss.slope, len(method.fields)
     _, scatter, reload, _ = records(fields)
+    forget = forgetting.forgetting_step(method)
 
     @inline
     def step(
@@ -192,6 +194,7 @@ def _update_step(method: Method, loss: Loss) -> Callable[..., None]:
         predictions: F64,
         y: float,
         row_weight: float,
+        units: forgetting.Units,
     ) -> None:
         """Move the state that the margin step kept, and write it back."""
         penalised, plain, kept = model.parameters, unpenalised(model.parameters), 0
@@ -200,10 +203,11 @@ def _update_step(method: Method, loss: Loss) -> Callable[..., None]:
             for at in range(0, size, WIDTH):
                 old = reload(work.gathered, kept)
                 w = load(work.gathered, kept + fields * WIDTH)
-                g = load(work.values, at) * scale
+                s, x = penalised if at else plain, load(work.values, at)
+                g = x * scale
                 summed = g * model.copies
                 root_n = sqrt(old[1] * old[1] + g * summed)
-                new = update(penalised if at else plain, before, now, old, w, summed, root_n)
+                new = forget(s, now, units, update(s, before, now, old, w, summed, root_n), x, g)
                 scatter(model.records, c * fields, work.places, at, new)
                 kept += (fields + 1) * WIDTH
 
@@ -237,6 +241,7 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
     update = _update_step(method, loss)
     predict, slope, limits = loss.predict, loss.slope, loss.limits
     one_output, is_regression = loss.task != "multiclass", loss.task == "regression"
+    forgets, has_unit = forgetting.DRIFT in method.fields, loss.margin_has_unit
 
     def loop(
         model: Arrays, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_2
@@ -244,6 +249,7 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
         outputs, carried = 1 if one_output else len(model.baselines), model.carried
         now, growth = Now(model.rows[0], carried[CLOCK]), carried[CLIP_GROWTH]
         low, high, reached = carried[LOWEST_LABEL], carried[HIGHEST_LABEL], stop
+        square, units = carried[SLOPE_SIZE], forgetting.Units(0.0, 0.0)
         _stage_intercept(model, outputs * fields, work)
         for row in range(start, stop):
             size, reach = _stage_row(rows, row, outputs * fields, work)
@@ -277,10 +283,15 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
             low, high = min(low, y), max(high, y)
             if is_regression:
                 growth = 2 * growth if clipped else max(1.0, CLIP_RECOVERY * growth)
-            update(model, before, now, size, work, predictions, y, row_weight)
+            if forgets:
+                usual = 2 * outcome[SLOPE] if is_regression else row_weight
+                span = min(now.t, forgetting.MEMORY) if square else 1
+                square += (usual * usual - square) / span
+                units = forgetting.Units(square / 4 if has_unit else math.sqrt(square), 4 * square)
+            update(model, before, now, size, work, predictions, y, row_weight, units)
 
         model.rows[0], carried[CLOCK], carried[CLIP_GROWTH] = now.t, now.clock, growth
-        carried[LOWEST_LABEL], carried[HIGHEST_LABEL] = low, high
+        carried[LOWEST_LABEL], carried[HIGHEST_LABEL], carried[SLOPE_SIZE] = low, high, square
         return reached
 
     return kernel(loop, f"{method.name} {method.fields} {loss.name}")

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from leanline.errors import UsageError
 from leanline.learn import averaging
+from leanline.learn.forgetting import with_forgetting
 from leanline.learn.loop import MARGINS
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods.rule import SCHEDULES, Method, Parameters
@@ -30,8 +31,9 @@ class Rule:
 
     @property
     def full_method(self) -> Method:
-        """With the fields that averaging adds."""
-        return averaging.with_mean(self.method) if self.settings.get("average") else self.method
+        """With the fields that forgetting and averaging add."""
+        method = with_forgetting(self.method) if self.settings.get("forget") else self.method
+        return averaging.with_mean(method) if self.settings.get("average") else method
 
     @property
     def parameters(self) -> Parameters:

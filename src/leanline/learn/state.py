@@ -8,13 +8,14 @@ import numpy as np
 
 from leanline.jit import F64_2, F64_3, I64, grown
 from leanline.jit.vectors import WIDTH
-from leanline.learn import averaging
+from leanline.learn import averaging, forgetting
 from leanline.learn.loop import (
     CLIP_GROWTH,
     CLOCK,
     FIRST_SLOT,
     HIGHEST_LABEL,
     LOWEST_LABEL,
+    SLOPE_SIZE,
     SlotRows,
     Workspace,
     learning_loop,
@@ -33,6 +34,7 @@ _CARRIED = {
     "lowest_label": LOWEST_LABEL,
     "highest_label": HIGHEST_LABEL,
     "clip_growth": CLIP_GROWTH,
+    "slope_size": SLOPE_SIZE,
 }
 
 
@@ -123,6 +125,12 @@ class State(Weights):
         by_field: F64_3 = self.records.reshape(self.slots, self.outputs, self._fields)
         return by_field[..., self._method.fields.index(name)]
 
+    def freshness(self, slots: np.ndarray | slice) -> F64_2 | float:
+        """The factor by which the evidence of these slots has faded."""
+        if forgetting.SEEN not in self._method.fields:
+            return 1.0
+        return forgetting.freshness(self.field(forgetting.SEEN)[slots, :1], self.rows)
+
     def keep_slots(self, kept: I64) -> None:
         """Keep only these rising slots, which become 0, 1, 2, ..."""
         records = self.records
@@ -161,6 +169,8 @@ class State(Weights):
                 state.field(name)[:, : self.outputs] = self.field(name)
             elif name == averaging.FIELD:
                 state.field(name)[:, : self.outputs] = self.weights()
+            elif name == forgetting.SEEN:
+                state.field(name)[:] = self.rows
         return state
 
     def stand_for(self, copies: float) -> None:

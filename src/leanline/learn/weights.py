@@ -21,7 +21,7 @@ class Weights:
         self._arrays = Arrays(
             records=records,
             rows=np.zeros(1, np.int64),
-            carried=np.array([0.0, 0.0, 0.0, 1.0]),
+            carried=np.array([0.0, 0.0, 0.0, 1.0, 0.0]),
             baselines=np.array(rule.baselines, np.float64),
             parameters=rule.parameters,
             intercept=rule.settings.get("intercept", True),

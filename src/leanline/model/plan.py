@@ -149,6 +149,7 @@ class Plan:
                 "loss": self.target.loss,
                 "baseline": settings["baseline"] or 0.0,
                 "average": bool(settings["average"]),
+                "forget": bool(settings["forget"]),
             }
             if "auto" in settings["cross"]:
                 settings["cross"] = tuple(map(",".join, self.settings.crosses))

@@ -47,5 +47,6 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
             "lowest_label": old["label_range"][0],
             "highest_label": old["label_range"][1],
             "clip_growth": 1.0,
+            "slope_size": 0.0,
         },
     }

@@ -17,6 +17,8 @@ LEAST_GAIN = 1e-4
 NEAR_TIE = 0.0015
 """The share of the loss that each step towards a sparser setting may cost."""
 
+HARM = 0.001
+
 MOST_STEPS = 12
 
 SUNK = 30
@@ -72,7 +74,7 @@ class Climber:
         self.judge = self.judge.but(sample=dataclasses.replace(self.judge.sample, plain=plain))
 
     def _key(self, rule: Rule) -> tuple[object, ...]:
-        return *rule.parameters, bool(rule.settings.get("average"))
+        return *rule.parameters, *(bool(rule.settings.get(n)) for n in ("average", "forget"))
 
     def verdicts(self, rules: list[Rule]) -> list[Verdict]:
         new = {self._key(rule): rule for rule in rules if self._key(rule) not in self._known}
@@ -115,6 +117,14 @@ class Climber:
             rules = [self.best.rule.but(**{name: rounded(unit * level)}) for level in levels]
             ranked = enumerate(self.verdicts(rules))
             _, self.best = min(ranked, key=lambda pair: pair[1].loss * (1 - NEAR_TIE * pair[0]))
+        return self.best
+
+    def forget_unless_it_harms(self) -> Verdict:
+        """The sample can't show the changes to come, so forgetting need not earn its place."""
+        never, forgets = self.verdicts([self.best.rule.but(forget=on) for on in (False, True)])
+        self.best = never if never.gain_over(forgets) > HARM else forgets
+        if forgets.gain_over(never) > NEAR_TIE:
+            self.tune_rates()
         return self.best
 
     def try_without_averaging(self) -> Verdict:

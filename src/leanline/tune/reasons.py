@@ -36,6 +36,8 @@ def reasons(plan: Plan) -> list[str]:
         )
     if chosen.get("average"):
         lines.append("averaged the weights, since the last rows pushed them about")
+    if chosen.get("forget") is False:
+        lines.append("turned forgetting off, since it did harm on these rows. --forget keeps it")
     return lines
 
 

@@ -98,10 +98,14 @@ class Search:
             self._choose_features()
         if may_average:
             self._climber.try_without_averaging()
+        if may_forget := self._may_forget():
+            self._climber.forget_unless_it_harms()
         self._climber.tune_sparsity(scale)
         rule = self._climber.fine_tune().rule
 
         chosen = {name: rule.settings[name] for name in names}
+        if may_forget:
+            chosen["forget"] = bool(rule.settings.get("forget"))
         if may_average and rule.settings["average"]:
             chosen["average"] = True
         if self._climber.judge.shuffles or self._known.shuffle:
@@ -111,6 +115,10 @@ class Search:
             horizon=self._judge.horizon,
             later_loss=self._later_loss(),
         )
+
+    def _may_forget(self) -> bool:
+        is_open = self._plan.is_self_tuned and self._plan.given.forget is None
+        return is_open and not self._known.merged
 
     def _may_average(self) -> bool:
         is_open = self._plan.is_self_tuned and self._plan.given.average is None
@@ -144,6 +152,10 @@ class Search:
                 columns = self._plan.schema.columns
                 more = {name: columns.parts_of(columns[name]) | part for name in texts}
                 self._try(encodings.with_parts(self._plan, more), LEAST_GAIN, doubts=1)
+        if recodes and (times := encodings.open_columns(self._plan, "timestamp")):
+            # Until it has come round again, a weekday only soaks up what the rest have to learn.
+            faint = dict.fromkeys(times, parts.USUAL["timestamp"] | parts.FAINT)
+            self._try(encodings.with_parts(self._plan, faint), -NEAR_TIE)
         crossed = self._with_crosses() if self._plan.finds_crosses else None
         self._prune(numbers)
         if crossed:

@@ -33,6 +33,7 @@ from leanline.features.table.cells import (
     span,
     without_point_zero,
 )
+from leanline.features.table.parts import FAINT, FAINT_VALUE, HOUR, WEEKDAY
 from leanline.features.table.timestamps import NO_TIME, epoch_hour_of_week, hour_of_week
 from leanline.features.table.words import add_text
 from leanline.jit import F64, F64_2, I32, I64, I64_2, U8, Word, inline, kernel, outline
@@ -134,13 +135,16 @@ def _add_list(
 
 
 @outline
-def _add_time(out: Rows, cursor: Cursor, column: Prefix, hour: int) -> Cursor:
+def _add_time(out: Rows, cursor: Cursor, column: Prefix, parts: int, hour: int) -> Cursor:
     name, seed = out.names.written, column.seed
     for weekday in range(2):
+        if not parts & (WEEKDAY if weekday else HOUR):
+            continue
+        value = FAINT_VALUE if weekday and parts & FAINT else 1.0
         at = put(name, cursor.name_end, out.names.columns, column.start, column.end)
         to = put(name, at, _WEEKDAY, 0, 9) if weekday else put(name, at, _HOUR, 0, 6)
         to = put_integer(name, to, hour // 24 + 1 if weekday else hour % 24)
-        cursor = append(out, cursor, key_of(name, at, to, seed), 1.0, group_of(seed), to)
+        cursor = append(out, cursor, key_of(name, at, to, seed), value, group_of(seed), to)
     return cursor
 
 
@@ -236,7 +240,7 @@ def encode_table(
                 if hour == NO_TIME:
                     hour = epoch_hour_of_week(number_in(cells, cell, form, work.spare))
                 if hour != NO_TIME:
-                    cursor = _add_time(out, cursor, column, hour)
+                    cursor = _add_time(out, cursor, column, steps[PARTS, index], hour)
                 elif not is_missing_number(data, start, end):
                     fault = index + 1
                     break

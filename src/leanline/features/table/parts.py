@@ -1,23 +1,28 @@
-"""The kinds of feature that a number or a text can give, of which `--parts` chooses some."""
+"""The kinds of feature that a column can give, of which `--parts` chooses some."""
 
 from collections.abc import Iterable
 
 from leanline.errors import UsageError
 
 LINE, BENDS, TAILS, VALUES, RANGES, WORDS, PAIRS, SUBWORDS = (1 << bit for bit in range(8))
+HOUR, WEEKDAY, FAINT = (1 << bit for bit in range(8, 11))
+
+FAINT_VALUE = 0.125
+"""Of a weekday that learns slowly."""
 
 BY_ROLE = {
     "number": {"line": LINE, "bends": BENDS, "tails": TAILS, "values": VALUES, "ranges": RANGES},
     "text": {"words": WORDS, "pairs": PAIRS, "subwords": SUBWORDS},
+    "timestamp": {"hour": HOUR, "weekday": WEEKDAY, "faint": FAINT},
 }
-USUAL = {"number": LINE | BENDS | TAILS | VALUES, "text": WORDS}
+USUAL = {"number": LINE | BENDS | TAILS | VALUES, "text": WORDS, "timestamp": HOUR | WEEKDAY}
 
 
 def parsed(names: str, column: str, role: str) -> int:
     """From `line+bends`."""
     known = BY_ROLE.get(role, {})
     if unknown := [name for name in names.split("+") if name not in known]:
-        offered = f"Its parts are {', '.join(known)}" if known else "Numbers and texts have parts"
+        offered = f"Its parts are {', '.join(known)}" if known else "It has none"
         raise UsageError(f"the {role} column {column!r} has no part {unknown[0]!r}. {offered}")
     return sum(known[name] for name in set(names.split("+")))
 

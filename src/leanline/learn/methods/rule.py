@@ -4,9 +4,10 @@ A method keeps a few floats for each feature. The second is always √n, the roo
 summed squared gradients, which the loop advances. The functions work on eight features at once.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from leanline.jit import inline
@@ -141,3 +142,26 @@ class Method:
     def settings(self) -> set[str]:
         """The names of all that it can use."""
         return {"learning_rate", "beta", "schedule", *self.defaults, *filter(None, [self.sparsity])}
+
+
+@functools.cache
+def carrying(method: Method, more: tuple[str, ...]) -> Method:
+    """The method with more fields, which it passes on and never reads."""
+    own_weight, own_update, own_seat = method.weight, method.update, method.seat
+    own = len(method.fields)
+
+    @inline
+    def weight(s: Parameters, now: Now, state: State) -> Lanes:
+        return own_weight(s, now, state[:own])
+
+    @inline
+    def update(
+        s: Parameters, before: Now, now: Now, state: State, w: Lanes, g: Lanes, root_n: Lanes
+    ) -> State:
+        return own_update(s, before, now, state[:own], w, g, root_n) + state[own:]
+
+    @inline
+    def seat(s: Parameters, now: Now, state: State, w: Lanes, root_n: Lanes) -> State:
+        return own_seat(s, now, state[:own], w, root_n) + state[own:]
+
+    return replace(method, fields=method.fields + more, weight=weight, update=update, seat=seat)
