@@ -16,12 +16,13 @@ BENCHMARKS = [
     "spark",
     "quality",
     "boosted",
+    "soak",
     "fuzz",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("name", nargs="?", default="clicks", choices=BENCHMARKS)
-parser.add_argument("--rows", type=int, default=5_000_000, help="of the click log")
+parser.add_argument("--rows", type=int, default=5_000_000, help="of the click log, or the soak")
 parser.add_argument("--repeats", type=int, default=3, help="the best of these is reported")
 parser.add_argument("--only", default="", help="run only the parts whose titles hold this")
 parser.add_argument(

@@ -4,6 +4,7 @@ import collections
 import html
 import os
 import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -26,11 +27,13 @@ from leanline.read.dicts import Row, require_row
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of
 from leanline.score import insight, scoring
+from leanline.settings import Settings
 from leanline.store import file
 from leanline.store.atomic import check_output
 from leanline.store.export import export, named_weights
 from leanline.training import train as training
 from leanline.training.options import RunOptions, split_keywords
+from leanline.training.resuming import adjust
 from leanline.training.trainer import Trainer
 from leanline.tune.search import Circumstances
 
@@ -134,6 +137,11 @@ class Model:
                 self._chosen = None
         return self
 
+    def _adjust(self, changed: Settings) -> None:
+        with self._lock:
+            adjust(file.as_learner(self.stored), changed)
+            self._chosen = self._trainer = None
+
     def _streaming(self, horizon: int | None) -> Trainer:
         known = Circumstances(horizon, patient=False)
         self._trainer = Trainer(file.as_learner(self.stored), Skipped(False), known)
@@ -182,22 +190,21 @@ class Model:
     def _options(self, reading: dict[str, Any]) -> ReadOptions:
         return ReadOptions(**self._reading | reading)
 
-    def _outcomes(self, data: Any, reading: dict[str, Any]) -> F64_2:
-        return scoring.outcomes_of(self._predictor(), sources_of(data), self._options(reading))
+    def _scored(self, data: Any, reading: dict[str, Any], part: Callable[[F64_2], F64_2]) -> F64_2:
+        return scoring.collected(self._predictor(), sources_of(data), self._options(reading), part)
 
     def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
         """For each row: the probability of the positive class (logistic), the margin (hinge), the
         value (squared), the mean (poisson) or the class (softmax)."""
-        predictions = predictions_of(self._outcomes(data, reading))
-        if self.stored.plan.loss.task != "multiclass":
-            return predictions[:, 0].copy()
-        classes = np.array(self.classes)[predictions.argmax(axis=1)]
-        bad = np.isnan(predictions[:, 0])
+        if self._predictor().plan.loss.task != "multiclass":
+            return self._scored(data, reading, predictions_of)[:, 0]
+        codes = self._scored(data, reading, _likeliest)[:, 0]
+        classes, bad = np.array(self.classes)[np.nan_to_num(codes).astype(int)], np.isnan(codes)
         return np.where(bad, np.nan, classes.astype(object)) if bad.any() else classes
 
     def predict_proba(self, data: Any, **reading: Any) -> F64_2:
         """A column for each of `classes`."""
-        return self._probabilities(self._outcomes(data, reading))
+        return self._scored(data, reading, self._probabilities)
 
     def _probabilities(self, outcomes: F64_2) -> F64_2:
         loss, predictions = self.stored.plan.loss, predictions_of(outcomes)
@@ -209,8 +216,8 @@ class Model:
 
     def margins(self, data: Any, **reading: Any) -> NDArray[np.float64]:
         """The linear scores: one for each row, or one for each row and class under softmax."""
-        margins = margins_of(self._outcomes(data, reading))
-        return (margins if self.stored.plan.loss.task == "multiclass" else margins[:, 0]).copy()
+        margins = self._scored(data, reading, margins_of)
+        return margins if self.stored.plan.loss.task == "multiclass" else margins[:, 0]
 
     def evaluate(self, data: Any, *, negative_rate: float = 1.0, **reading: Any) -> Scores:
         """Score labelled rows without learning. `negative_rate` is that of this data."""
@@ -235,16 +242,16 @@ class Model:
         """Write a self-contained HTML page about the model."""
         from leanline.report import write_report
 
+        check_output(Path(path))
         write_report(Path(path), insight.describe(self.stored, 30))
 
     def save(self, path: PathLike) -> None:
         """Write the whole model, atomically."""
-        check_output(Path(path))
+        check_output(Path(path), is_model=True)
         file.save(self.stored, Path(path))
 
     def export(self, path: PathLike, max_weights: int | None = None) -> None:
         """`.parquet`: a small model that only scores. `.csv` or `.json`: the weights by name."""
-        check_output(Path(path))
         export(self.stored, Path(path), max_weights)
 
     def __getstate__(self) -> tuple[bytes, bool, dict[str, Any]]:
@@ -283,6 +290,11 @@ class Model:
             for n, v in facts.items()
         )
         return f"<table><caption>leanline.Model</caption>{''.join(rows)}</table>"
+
+
+def _likeliest(outcomes: F64_2) -> F64_2:
+    predictions = predictions_of(outcomes)
+    return np.where(np.isnan(predictions[:, :1]), np.nan, predictions.argmax(axis=1)[:, None])
 
 
 _BLANK_PREDICTIONS = {

@@ -5,6 +5,8 @@ import threading
 from types import FrameType
 from typing import Any, Self
 
+STOPS = tuple(getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n))
+
 
 class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
@@ -27,7 +29,7 @@ class Interrupts:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
+            for number in STOPS:
                 if signal.getsignal(number) in (signal.default_int_handler, raise_interrupted):
                     self._previous[number] = signal.signal(number, self._note)
         return self
@@ -39,7 +41,7 @@ class Interrupts:
             self.check()
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if self.pending is not None:
+        if self.pending is not None and number in STOPS[:2]:  # a closed terminal says so twice
             raise KeyboardInterrupt
         self.pending = number
 

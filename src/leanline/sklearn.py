@@ -9,6 +9,7 @@ A frame with other columns, or with roles or crosses named, is read as a table i
 ['spam']
 """
 
+import copy
 import inspect
 import numbers
 from collections.abc import Callable
@@ -81,6 +82,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         bound.apply_defaults()
         self.__dict__.update(list(bound.arguments.items())[1:])
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """One that was saved by an earlier release has the defaults of later parameters."""
+        type(self).__init__(self)
+        super().__setstate__(state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -126,13 +132,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, numbers.Integral) and whole:
             seed = check_random_state(seed).randint(2**31)
         model = None if whole else getattr(self, "model_", None)
+        own = {*_OWN_PARAMETERS, "class_weight", "loss"}
+        settings = {name: value for name, value in self.get_params().items() if name not in own}
+        settings |= {"intercept": self.fit_intercept, "loss": task.pop("loss")}
+        before = getattr(self, "_given", settings)
         if model is None:
-            own = {*_OWN_PARAMETERS, "class_weight", "loss"}
-            settings = {name: value for name, value in self.get_params().items() if name not in own}
             columns = {"label": _LABEL, "weight": _WEIGHT} if self._reads_tables else {}
-            model = Model(
-                **settings, **columns, **task, intercept=self.fit_intercept, shuffle=False
-            )
+            model = Model(**settings, **columns, **task, shuffle=False)
+        elif changed := [name for name, value in settings.items() if value != before[name]]:
+            usual = Settings().as_dict()
+            new = {n: usual[n] if settings[n] is None else settings[n] for n in changed}
+            model._adjust(Settings(**new))
+        self._given = copy.deepcopy(settings)
         is_few = not whole and len(y) < FEW_ROWS
         if self._reads_tables:
             data = X.append_column(_LABEL, [y]).append_column(_WEIGHT, [weights])
@@ -146,7 +157,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if is_few:
             model._learn_some(*sources_of(data))
         else:
-            model.learn(data, passes=passes)
+            model.learn(data, passes=passes, force=True)
         self.model_ = model
         return self
 

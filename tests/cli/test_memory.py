@@ -1,12 +1,14 @@
 """Peak memory of whole processes."""
 
+import gzip
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from tests.helpers import COMMAND, write
+import leanline
+from tests.helpers import COMMAND, FIXED, write
 
 # Linux counts a parent's memory towards its child's peak, so a small process stands between.
 PEAK = """
@@ -41,3 +43,24 @@ def test_a_tiny_regression_takes_little():
 
 def test_the_search_stays_within_the_budget_with_many_classes():
     assert peak_mb("train", many_classes("a.csv", 3000), "--memory", "64MB") < 500
+
+
+@pytest.mark.parametrize("command", [["evaluate"], ["predict", "-o", "/dev/null"]])
+def test_scoring_many_classes_takes_little(command):
+    leanline.train(many_classes("a.csv", 2000), output="m", **FIXED)
+    assert peak_mb(*command, "m", many_classes("b.csv", 30_000)) < 550
+
+
+def test_ever_new_keys_are_refused_before_they_fill_memory():
+    rows = [{"label": at % 2, "items": {f"id{at}": 1}} for at in range(60_000)]
+    assert peak_mb("train", write("a.jsonl", rows), "--memory", "64MB", status=1) < 550
+
+
+def test_blank_lines_are_not_held():
+    data = write("a.csv.gz", gzip.compress(b"\n" * (16 << 20)) * 32)
+    assert peak_mb("train", data, status=1) < 300
+
+
+def test_crosses_past_the_limit_are_refused_before_they_are_made():
+    rows = [{"label": at % 2, **{f"c{c}": f"v{at}" for c in range(500)}} for at in range(20)]
+    assert peak_mb("train", write("a.csv", rows), "--cross", "*,*,*", status=1) < 300

@@ -71,7 +71,11 @@ def test_a_closed_output_pipe_ends_quietly():
 
 @pytest.mark.parametrize(
     ("number", "options", "saved"),
-    [(signal.SIGINT, [], "m.partial"), (signal.SIGTERM, ["--checkpoint-every", "1h"], "m")],
+    [
+        (signal.SIGINT, [], "m.partial"),
+        (signal.SIGHUP, [], "m.partial"),
+        (signal.SIGTERM, ["--checkpoint-every", "1h"], "m"),
+    ],
 )
 def test_a_signal_saves_what_was_learned(number, options, saved):
     with started("train", "-", "-o", "m", "--predictions", "p.csv", *FLAGS, *options) as process:

@@ -89,3 +89,10 @@ def test_a_shard_sends_only_what_it_changed():
     model = leanline.train(data, **SETTINGS)
     features, _ = merge.learn_shard(model.stored, tasks.FrameSource(data[:1]), 0.5, ReadOptions())
     assert len(features) == 6
+
+
+def test_parts_of_over_2_gib_are_put_in_order():
+    part = pa.array([bytes(1 << 26)])
+    column = pa.chunked_array([part] * 40)
+    found = tasks.in_order(pa.table({"bucket": range(40)[::-1], "shard": [0] * 40, "part": column}))
+    assert [bucket for bucket, _, _ in found] == list(range(40))

@@ -5,6 +5,7 @@ import gc
 import http.client
 import json
 import subprocess
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -139,3 +140,13 @@ def test_a_file_that_could_not_be_loaded_is_tried_again(monkeypatch):
     assert "a passing fault" in follower.error
     wait_for(lambda: follower.refresh() or not follower.error)
     assert follower.answerer.model.rows == 50
+
+
+def test_the_keys_of_requests_are_not_kept():
+    leanline.train(ROWS, output="m", **FIXED)
+    answerer, held = Follower(Path("m")).answerer, []
+    for turn in range(40):
+        row = {"site": "s1", **{f"k{turn}_{key}": 1 for key in range(20_000)}}
+        answerer.answer(json.dumps({"rows": [row]}).encode())
+        held.append(sys.getallocatedblocks())
+    assert max(held[20:]) < max(held[:20]) + 50_000

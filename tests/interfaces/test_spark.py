@@ -13,6 +13,7 @@ import leanline
 from leanline import spark
 from tests.helpers import weights
 from tests.interfaces.test_merge import SETTINGS, log
+from tests.tune.test_crosses import table
 
 pytestmark = pytest.mark.spark
 
@@ -72,12 +73,12 @@ def test_a_task_that_fails_once_changes_nothing(frame, tmp_path):
 
         task = TaskContext.get()
         for at, batch in enumerate(batches):
-            # Stages are numbered in order, and the first one here only counts rows.
+            # Stages are numbered in order, and the first two here only count and sample.
             stages = Path(f"{marker}-{task.stageId()}")
             stages.touch()
             if (
                 at == 2
-                and len(list(stages.parent.glob("failed-*"))) > 1
+                and len(list(stages.parent.glob("failed-*"))) > 2
                 and not Path(marker).exists()
             ):
                 Path(marker).touch()
@@ -108,3 +109,31 @@ def test_refusals(session, frame):
     )
     with pytest.raises(leanline.DataError, match="the label 'maybe'"):
         spark.train(bad, resume=leanline.train(TEST, **SETTINGS), rounds=1)
+
+
+def test_a_frame_from_a_shuffle_gives_all_its_rows(session, frame):
+    from pyspark.sql.functions import rand
+
+    sizes = {"advisoryPartitionSizeInBytes": "1m", "coalescePartitions.minPartitionSize": "1m"}
+    for name, size in sizes.items():
+        session.conf.set(f"spark.sql.adaptive.{name}", size)
+    assert spark.train(frame.orderBy(rand(0)), rounds=2, **SETTINGS).rows == len(DATA)
+
+
+def test_a_frame_that_changes_between_readings_is_refused(frame):
+    def thinned(batches):
+        from pyspark import TaskContext
+
+        return (batch[TaskContext.get().stageId() :] for batch in batches)
+
+    with pytest.raises(leanline.DataError, match="other rows at another reading"):
+        spark.train(frame.mapInArrow(thinned, frame.schema), rounds=1, **SETTINGS)
+
+
+def test_crosses_are_found_and_columns_can_come_and_go(session):
+    rows = table().assign(id=range(8000))
+    first = session.createDataFrame(pa.table(rows.drop(columns="f")))
+    model = spark.train(first, ignore=["id"], rounds=2)
+    assert model.settings["cross"] == ("a,b",)
+    model = spark.train(session.createDataFrame(pa.table(rows)), resume=model, rounds=1)
+    assert set(model.columns) == set("abcdef")

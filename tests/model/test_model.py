@@ -152,3 +152,21 @@ def test_the_work_of_a_wide_table_grows_with_its_columns_and_no_faster():
 
     _, few, many = map(calls, [10, 300, 3000])
     assert many < 12 * few
+
+
+@pytest.mark.parametrize("cross", [None, "site,ad"])
+def test_scoring_in_parts_changes_nothing(cross, cli, monkeypatch):
+    rows = [{**row, "label": row["note"].split()[0]} for row in clicks()]
+    model = leanline.train(rows, cross=cross, output="m", **ROLES, **FIXED)
+    data = write("a.csv", [*rows[:200], {**rows[0], "price": "x"}, *rows[200:]])
+
+    def results():
+        return (
+            cli("predict", "m", data, "--keep", "ad", "--skip-bad-rows").out,
+            model.evaluate(data, skip_bad_rows=True),
+            model.predict(rows).tolist(),
+        )
+
+    whole = results()
+    monkeypatch.setattr("leanline.model.scorer.MOST_FLOATS", 700)
+    assert results() == whole

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from leanline.errors import LeanlineError, MissingExtraError, UsageError, printable
-from leanline.interrupts import Interrupted, raise_interrupted
+from leanline.interrupts import STOPS, Interrupted, raise_interrupted
 
 log = logging.getLogger("leanline")
 
@@ -66,8 +66,9 @@ def main() -> NoReturn:
     gc.set_threshold(1_000_000)  # imports make many objects and no garbage
     sys.stdout = sys.stdout or _ClosedOutput()
     sys.stderr = sys.stderr or io.StringIO()
-    signal.signal(signal.SIGTERM, raise_interrupted)
-    signal.signal(signal.SIGINT, raise_interrupted)
+    for number in STOPS:
+        if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:  # under nohup
+            signal.signal(number, raise_interrupted)
     status = run(sys.argv[1:])
     with contextlib.suppress(OSError):
         sys.stdout.flush()

@@ -165,7 +165,7 @@ def export(
     from leanline.store import atomic, file
     from leanline.store.export import export
 
-    atomic.check_output(output, [model])
+    atomic.check_output(output, [model], overwrite=True)  # which `export` judges
     export(file.load(model), output, max_weights)
 
 

@@ -200,6 +200,8 @@ def show_model(model: Mapping[str, Any], loss: Loss) -> None:
         "progressive " + ", ".join(figures(model, loss)),
         *model["reasons"],
     ]
+    if last := model["last_run"]:
+        lines += [f"last run: {scores_text(last, loss)}", *(f"  {c}" for c in last["changes"])]
     if model["classes"]:
         lines.append(f"classes: {', '.join(model['classes'][:NAMES_SHOWN])}")
     if "cross" in settings:

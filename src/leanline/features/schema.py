@@ -32,7 +32,8 @@ class Schema:
     def blank(cls, settings: Settings) -> Self:
         roles = Patterns(settings.of_kind("role"))
         chosen = Patterns(parts.by_names(settings.parts))
-        return cls(Columns(settings.label, settings.weight, roles, chosen), settings.crosses)
+        columns = Columns(settings.label, settings.weight, roles, chosen, settings.memory_bytes)
+        return cls(columns, settings.crosses)
 
     def under(self, settings: Settings) -> Self:
         """The same columns, with the roles and crosses that these settings give them."""

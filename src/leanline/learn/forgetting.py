@@ -81,4 +81,4 @@ def freshness(seen: F64_2, rows: int) -> F64_2:
     and an id that was seen often and then never again fades quickly."""
     share, last = np.modf(seen)
     allowed = np.maximum(2 * share * last, GRACE)
-    return np.asarray(np.square(allowed / np.maximum(rows - last, allowed)))
+    return np.asarray(np.square(np.square(allowed / np.maximum(rows - last, allowed))))

@@ -199,6 +199,10 @@ class Metrics:
             if m
         ]
 
+    @property
+    def mean_label(self) -> float:
+        return float(self.sums[OBSERVED] / (self.sums[WEIGHT] or 1))
+
     def summary(self) -> dict[str, Any]:
         """Weighted means, None while there is nothing to average."""
         weight = self.sums[WEIGHT]

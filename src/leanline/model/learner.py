@@ -4,9 +4,9 @@ Whatever reshapes the state happens between two rows that are fixed by the strea
 not matter how the stream was cut into batches.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,6 +103,8 @@ class Learner:
         self.states: list[State] = []
         """One, unless rules are being compared."""
         self.history: list[Point] = []
+        self.last_run: Mapping[str, Any] = {}
+        """Its metrics, and what was new in it, if the model had learned before."""
         self.policy = Policy(0, 0, 1, np.zeros(0, np.uint8), np.zeros(1, np.int64))
         self._column_slots: ColumnSlots | None = None
         self.plan = plan
@@ -271,11 +273,18 @@ class Learner:
         kept = self.vocabulary.with_parents(kept)
         if kept.all():  # a few crosses and their parents fill a tiny budget
             kept[FIRST_SLOT:] = False
-        chosen = np.flatnonzero(kept)
-        self.vocabulary.keep(chosen)
+        self._keep(kept)
+        self.evicted += slots - len(self.vocabulary)
+
+    def drop_columns(self, columns: Sequence[str]) -> None:
+        """Their features, and the crosses of those."""
+        if columns:
+            self._keep(self.vocabulary.with_parents(~self.vocabulary.named_after(columns)))
+
+    def _keep(self, kept: np.ndarray) -> None:
+        self.vocabulary.keep(chosen := np.flatnonzero(kept))
         for state in self.states:
             state.keep_slots(chosen)
-        self.evicted += slots - len(chosen)
 
     @property
     def scores_as_it_stands(self) -> bool:

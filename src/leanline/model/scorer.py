@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from leanline.model.chunks import chunks
 from leanline.model.plan import Plan
 from leanline.read.batches import Batch
 from leanline.vocabulary.vocabulary import Vocabulary
+
+MOST_FLOATS = 1 << 20
+"""In the outcomes that are made at a time."""
 
 
 class Predictor(Protocol):
@@ -114,20 +118,35 @@ class Scorer:
         return dataclasses.replace(self, plan=plan.with_schema(plan.schema.under(plan.settings)))
 
 
+class Scored(NamedTuple):
+    """Some rows of a batch."""
+
+    examples: Examples
+    first: int
+    outcomes: F64_2
+
+
 def score(
     predictor: Predictor, batch: Batch, skipped: Skipped, labelled: bool = False
-) -> tuple[Examples, F64_2]:
-    """A batch's examples, and their outcomes up to a bad row that is not to be skipped."""
-    examples = encode(batch, predictor.plan.schema, labelled)
-    with predictor.lock:
-        schema, vocabulary, weights = predictor.plan.schema, predictor.vocabulary, predictor.weights
-        if examples.schema is not schema:  # a learner has moved on
-            examples = encode(batch, schema, labelled)
-        outcomes = np.empty((skipped.usable(examples), weights.width))
-        for chunk in chunks(examples, 0, len(outcomes), schema.resolved_crosses, vocabulary):
-            size, work = len(chunk.slot_rows.labels), weights.workspace(chunk.longest_row)
-            vocabulary.look_up(chunk.rows.keys, chunk.rows.indptr[-1], chunk.lookup)
-            reached = weights.score(chunk.slot_rows, 0, size, work, outcomes[chunk.first :])
-            if reached < size:
-                raise batch.error(chunk.first + reached, "the values are too large to score")
-    return examples, outcomes
+) -> Iterator[Scored]:
+    """A batch, up to a bad row that is not to be skipped. It comes in one part, unless there are so
+    many classes that its outcomes would fill memory."""
+    examples, first = encode(batch, predictor.plan.schema, labelled), 0
+    while True:
+        with predictor.lock:
+            schema, vocabulary = predictor.plan.schema, predictor.vocabulary
+            if examples.schema is not schema:  # a learner has moved on
+                examples = encode(batch, schema, labelled)
+            weights, end = predictor.weights, skipped.usable(examples)
+            stop = min(end, first + max(1, MOST_FLOATS // weights.width))
+            outcomes = np.empty((stop - first, weights.width))
+            for chunk in chunks(examples, first, stop, schema.resolved_crosses, vocabulary):
+                size, work = len(chunk.rows.indptr) - 1, weights.workspace(chunk.longest_row)
+                vocabulary.look_up(chunk.rows.keys, chunk.rows.indptr[-1], chunk.lookup)
+                start, to = max(0, first - chunk.first), max(0, chunk.first - first)
+                reached = weights.score(chunk.slot_rows, start, size, work, outcomes[to:])
+                if reached < size:
+                    raise batch.error(chunk.first + reached, "the values are too large to score")
+        yield Scored(examples, first, outcomes)
+        if (first := stop) == end:
+            return

@@ -64,7 +64,7 @@ class SingleRows:
             if predictor.weights.score(self._unlabelled, 0, 1, self._work, self._outcomes[0]):
                 return self._outcome  # type: ignore[no-any-return]
         skipped = Skipped(False)
-        examples, outcomes = score(predictor, dict_batch([row]), skipped)
+        examples, _, outcomes = next(score(predictor, dict_batch([row]), skipped))
         skipped.note(examples)
         return outcomes[0]  # type: ignore[no-any-return]
 

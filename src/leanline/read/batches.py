@@ -67,6 +67,8 @@ class Mark(NamedTuple):
     line: int = 1
     tail_size: int = 0
     tail: str = ""
+    checksum: int | None = None
+    """Of all the text before it."""
 
 
 class Cells(NamedTuple):

@@ -3,7 +3,9 @@
 import codecs
 import functools
 import hashlib
-from dataclasses import dataclass
+import logging
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,11 @@ import numpy as np
 from leanline.errors import DataError
 from leanline.jit import U8, inline, kernel, scratch
 from leanline.jit.memory import PADDING, below_bits, count_bits, equal_bits, first_bits
+from leanline.read import checksum
 from leanline.read.batches import Mark, Source
 from leanline.read.streams import reading
+
+log = logging.getLogger("leanline")
 
 BLOCK_SIZE, BLOCK_LINES = 4 << 20, 1 << 15
 """A block is about the smaller of these, going by the lines of the one before."""
@@ -66,6 +71,8 @@ class Block:
     size: int
     offset: int
     first_line: int
+    before: int | None = None
+    """The checksum of the stream so far, if one is kept."""
 
     def __post_init__(self) -> None:
         self.data[self.size] = CR
@@ -102,7 +109,13 @@ class Block:
         end = self.size if line is None else self.line_start(line)
         tail = self.data[max(0, end - TAIL_SIZE) : end]
         lines = self.line_ends if line is None else line
-        return Mark(self.offset + end, self.first_line + lines, len(tail), digest(tail.data))
+        place = self.offset + end, self.first_line + lines
+        return Mark(*place, len(tail), digest(tail.data), self.checksum(end))
+
+    def checksum(self, end: int) -> int | None:
+        if self.before is None:
+            return None
+        return int(checksum.extended(np.uint64(self.before), self.data, end, self.offset))
 
 
 def digest(data: bytes | memoryview) -> str:
@@ -112,8 +125,9 @@ def digest(data: bytes | memoryview) -> str:
 class Blocks:
     """The blocks of one stream."""
 
-    def __init__(self, source: Source, stream: Any) -> None:
-        self.source = source
+    def __init__(self, source: Source, stream: Any, summed: bool, growing: bool) -> None:
+        """If the stream is `growing`, a last line without its end is left for another time."""
+        self.source, self._growing, self._sum = source, growing, 0 if summed else None
         self.ended = False
         self._stream = stream
         self._carry = np.empty(0, np.uint8)
@@ -132,14 +146,20 @@ class Blocks:
                     count = self._stream.readinto(data[size : -2 * PADDING].data)
                 self.ended = count == 0
                 size += count
-            end = size if self.ended else self._whole_lines(data, size)
+            end = size if self.ended and not self._growing else self._whole_lines(data, size)
             if size > LONGEST_LINE and _line_start(data, size, 1) > LONGEST_LINE:
                 raise DataError(
                     f"{self.source.name}, line {self._line}: a line is over the limit of 64 MiB"
                 )
             if self.ended or end > given_back:
+                if size and not end:
+                    log.warning("%s, line %s: waiting for its end", self.source.name, self._line)
                 return self._cut(data, size, end) if end else None
             self._carry = data[:size]
+
+    @property
+    def known_size(self) -> float:
+        return float(self._stream.size()) if self._stream.seekable() else math.inf
 
     def peek(self, more: bool = False) -> Block | None:
         if block := self.read(more):
@@ -149,15 +169,16 @@ class Blocks:
     def give_back(self, block: Block, keep: int) -> Block:
         """Return all but the first `keep` bytes of the latest block, which is cut to those."""
         self._carry = np.concatenate([block.data[keep : block.size], self._carry])
-        kept = Block(self.source, block.data.copy(), keep, block.offset, block.first_line)
+        kept, self._sum = replace(block, data=block.data.copy(), size=keep), block.checksum(keep)
         self._offset, self._line = block.offset + keep, block.first_line + kept.line_ends
         return kept
 
-    def skip_to(self, offset: int, line: int) -> None:
+    def skip_to(self, mark: Mark) -> None:
         """Move forward, by seeking where the stream can."""
+        offset = mark.offset
         gap = offset - self._offset - len(self._carry)
         self._carry = self._carry[offset - self._offset :]
-        self._offset, self._line = offset, line
+        self._offset, self._line, self._sum = offset, mark.line, mark.checksum
         with reading(self.source.name):
             if gap > 0 and self._stream.seekable():
                 self._stream.seek(offset)
@@ -185,7 +206,8 @@ class Blocks:
         self._carry = data[end:size].copy()
         if self._offset == 0 and data[: min(end, 3)].tobytes() == codecs.BOM_UTF8:
             data, end, self._offset = data[3:], end - 3, 3
-        block = Block(self.source, data, end, self._offset, self._line)
+        block = Block(self.source, data, end, self._offset, self._line, self._sum)
+        self._sum = block.checksum(end)
         self._offset += end
         self._line += block.line_ends
         self._step = BLOCK_LINES * (end // (block.line_ends + 1) + 1)

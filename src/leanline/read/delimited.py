@@ -58,8 +58,7 @@ def read_header(blocks: Blocks, request: Request, likely: str) -> Layout:
     assert block is not None
     if "" in layout.names:
         log.info("%s: left out the columns that have no name", blocks.source.name)
-    start = block.mark(layout.skip_lines)
-    blocks.skip_to(start.offset, start.line)
+    blocks.skip_to(block.mark(layout.skip_lines))
     return layout
 
 

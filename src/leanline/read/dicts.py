@@ -99,7 +99,6 @@ def split_cells(data: U8, size: int, offsets: I32) -> bool:
     return bool(cell == len(offsets) - 2)
 
 
-@functools.lru_cache(maxsize=1024)
 def shape_of(keys: tuple[Any, ...]) -> Shape:
     """Keys that are equal, such as 1, 1.0 and True, have one name."""
     names = (int(key) if isinstance(key, bool) else key for key in keys)

@@ -7,12 +7,12 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from leanline.errors import DataError
-from leanline.read.batches import Batch, Job, Mark, Source
+from leanline.read.batches import Batch, Job, Mark, Source, cell_text
 from leanline.read.blocks import Block, Blocks, digest
 from leanline.read.lines import Lines
 from leanline.read.options import Format, ReadOptions, Request
@@ -20,7 +20,7 @@ from leanline.read.streams import Pipe, decoded, reading
 
 log = logging.getLogger("leanline")
 
-HEAD_SIZE = 1 << 16
+HEAD_SIZE, HEAD_ROWS = 1 << 16, 64
 
 SUFFIXES: dict[str, Format] = {
     ".csv": "csv",
@@ -64,6 +64,17 @@ def _format_by_content(head: bytes) -> Format:
     return "tsv" if lines and all(b"\t" in line for line in lines) else "csv"
 
 
+class Head(NamedTuple):
+    """What a file is known by."""
+
+    opening: bytes
+    """The first bytes of the text, or both ends of a Parquet file."""
+    rows: list[bytes]
+    grows: bool
+    size: float
+    """As a `Mark` counts it, or infinite if that is not known."""
+
+
 class FileSource(Source):
     """A file, a named pipe or, without a path, standard input."""
 
@@ -79,7 +90,9 @@ class FileSource(Source):
         return self._pipe.waited() if self._pipe else 0.0
 
     @contextlib.contextmanager
-    def _open(self, options: ReadOptions) -> Iterator[tuple[Any, Blocks | None]]:
+    def _open(
+        self, options: ReadOptions, summed: bool = False, growing: bool = False
+    ) -> Iterator[tuple[Any, Blocks | None]]:
         """The raw file, and its blocks of text unless it is Parquet."""
         file: Any
         with contextlib.ExitStack() as stack:
@@ -98,13 +111,17 @@ class FileSource(Source):
             if (self._named_format(options) or (head[:4] == b"PAR1" and "parquet")) == "parquet":
                 yield file, None
             else:
-                yield file, Blocks(self, decoded(file, head, options.encoding))
+                text, is_file = decoded(file, head, options.encoding), self.path is not None
+                yield (
+                    file,
+                    Blocks(self, text, summed and is_file, growing and is_file and text is file),
+                )
 
     def _named_format(self, options: ReadOptions) -> Format | None:
         return options.format or (format_by_name(self._path) if self._path else None)
 
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:
-        with self._open(request.options) as (file, blocks):
+        with self._open(request.options, request.recorded, request.growing) as (file, blocks):
             if blocks is not None:
                 yield from self._text_jobs(blocks, request, start)
                 return
@@ -115,11 +132,12 @@ class FileSource(Source):
             yield from parquet_jobs(self, file, request, start.offset if start else 0)
 
     def _text_jobs(self, blocks: Blocks, request: Request, start: Mark | None) -> Iterator[Job]:
-        first = blocks.peek()
-        while first and not blocks.ended and not bytes(first.view[:HEAD_SIZE]).strip():
-            first = blocks.peek(more=True)
-        if first is None or not (head := bytes(first.view[:HEAD_SIZE]).strip()):
+        while (first := blocks.read()) and not (text := bytes(first.view).lstrip()):
+            pass
+        if first is None:
             return
+        blocks.give_back(first, 0)
+        head = text[:HEAD_SIZE].strip()
         kind = self._named_format(request.options) or _format_by_content(head)
         if kind in ("csv", "tsv"):
             from leanline.read.delimited import delimited_jobs, read_header
@@ -141,25 +159,47 @@ class FileSource(Source):
     def _resume(self, blocks: Blocks, start: Mark | None) -> None:
         if start is None:
             return
-        blocks.skip_to(start.offset - 1, start.line)
+        blocks.skip_to(Mark(start.offset - 1))
         around = blocks.take(2)
-        blocks.skip_to(start.offset, start.line)
+        blocks.skip_to(start)
         if len(around) == 2 and not set(around) & set(b"\r\n") and (block := blocks.peek()):
             log.info("%s was learned before it was complete; left out its end", block.place(0))
-            blocks.skip_to(*block.mark(1)[:2])
+            blocks.skip_to(block.mark(1))
 
-    def opening(self, options: ReadOptions) -> tuple[bytes, bool]:
-        """The first bytes of the text, or both ends of a Parquet file; and whether it can grow."""
+    def head(self, options: ReadOptions) -> Head:
         with self._open(options) as (file, blocks):
             if blocks is not None:
-                return blocks.take(HEAD_SIZE), True
-            end = max(0, file.size() - HEAD_SIZE)
-            return file.read_at(HEAD_SIZE, 0) + file.read_at(HEAD_SIZE, end), False
+                text = blocks.take(HEAD_SIZE)
+                return Head(text, text.splitlines()[:-1][:HEAD_ROWS], True, blocks.known_size)
+            import pyarrow.parquet as pq
+
+            ends = (file.read_at(HEAD_SIZE, at) for at in (0, max(0, file.size() - HEAD_SIZE)))
+            with reading(self.name):
+                parquet = pq.ParquetFile(file, buffer_size=1 << 18, pre_buffer=False)
+                first = next(parquet.iter_batches(HEAD_ROWS), None)
+            return Head(b"".join(ends), _as_lines(first), False, parquet.metadata.num_rows)
 
     def holds(self, options: ReadOptions, mark: Mark) -> bool:
-        """Whether the text before `mark` is what it was."""
-        with self._open(options) as (_, blocks):
+        """Whether the text before `mark` is what it was. Without a checksum, only its end tells."""
+        with self._open(options, summed=True) as (_, blocks):
             if blocks is None or not mark.tail_size:
                 return True
-            blocks.skip_to(mark.offset - mark.tail_size, 1)
-            return digest(blocks.take(mark.tail_size)) == mark.tail
+            if mark.checksum is None:
+                blocks.skip_to(Mark(mark.offset - mark.tail_size))
+                return digest(blocks.take(mark.tail_size)) == mark.tail
+            while block := blocks.read():
+                if block.offset + block.size >= mark.offset:
+                    return block.checksum(mark.offset - block.offset) == mark.checksum
+            return False
+
+
+def _as_lines(rows: pa.RecordBatch | None) -> list[bytes]:
+    """Of the columns that are plain numbers or text."""
+    plain = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, _is_text)
+    columns = (c for c in (rows.columns if rows else ()) if any(test(c.type) for test in plain))
+    cells = (map(cell_text, column.to_pylist()) for column in columns)
+    return [",".join(row).encode() for row in zip(*cells, strict=True)]
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return "string" in str(kind).partition("<")[0] or pa.types.is_dictionary(kind)

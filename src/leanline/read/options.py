@@ -59,6 +59,10 @@ class Request:
     """Whether a column will be used at all."""
     sampled: int = 0
     """The first rows, from whose text the roles are yet to be inferred."""
+    recorded: bool = False
+    """Whether places in a file will be recorded, with their checksums."""
+    growing: bool = False
+    """Whether a file's last line may be half written, unless it has its line end."""
 
 
 def tidy_name(name: str) -> str:

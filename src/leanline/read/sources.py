@@ -67,7 +67,7 @@ def _files_in(path: Path) -> list[Path]:
     return [file for file in files if file not in notes]
 
 
-_NOTE = re.compile(r"(readme|licen[cs]e).*|.*\.(md|crc|model|partial|html|png|svg)")
+_NOTE = re.compile(r"(readme|licen[cs]e).*|.*\.(md|crc|model|(partial|rejected)\d*|html|png|svg)")
 
 
 def _naturally(path: Path) -> list[Any]:

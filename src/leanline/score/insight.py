@@ -56,6 +56,7 @@ def describe(model: Learner | Scorer, top: int) -> dict[str, Any]:
             "importance": _importance(roles, names, evidence) if learner else {},
             "weights": table.slice(0, top + int(np.count_nonzero(evidence == 0))).to_pylist(),
             "calibration": model.metrics.calibration(),
+            "last_run": dict(learner.last_run) if learner else {},
             "curve": _curve(learner) if learner else [],
         }
 

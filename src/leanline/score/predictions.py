@@ -1,6 +1,7 @@
 """Write predictions, one for each row of the input, as CSV or Parquet."""
 
 import contextlib
+import csv
 import logging
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -11,18 +12,18 @@ import numpy as np
 import pyarrow as pa
 
 from leanline.errors import DataError, UsageError
-from leanline.features.examples import Examples
 from leanline.jit import F64_2
 from leanline.learn.loop import predictions_of
-from leanline.model.scorer import Predictor
+from leanline.model.scorer import Predictor, Scored
 from leanline.read.batches import Source, Table
 from leanline.read.columns import from_numpy, string_array
 from leanline.score.blanks import HeldBlanks, body_and_blanks
-from leanline.store.atomic import replacing
+from leanline.store.atomic import is_special, replacing
 from leanline.store.csv_text import csv_header, csv_rows
 
 log = logging.getLogger("leanline")
 
+_LONGEST_LINE = 1 << 20
 _OTHER_FORMATS = (".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".gz", ".zst", ".bz2", ".zip")
 
 
@@ -34,11 +35,10 @@ class Rendered(NamedTuple):
     """Rows of empty cells at the batch's end, which count only if other rows follow."""
 
 
-def blank_bad_rows(examples: Examples, outcomes: F64_2, first: int = 0) -> F64_2:
-    """`outcomes` belong to the rows from `first` on."""
-    outcomes[[row - first for row in examples.problems if 0 <= row - first < len(outcomes)]] = (
-        np.nan
-    )
+def blank_bad_rows(part: Scored) -> F64_2:
+    examples, first, outcomes = part
+    bad = [row - first for row in examples.problems if 0 <= row - first < len(outcomes)]
+    outcomes[bad] = np.nan
     return outcomes
 
 
@@ -63,8 +63,8 @@ class PredictionWriter:
         self._warned = False
         self._tagged: bool | None = None
         """Whether there is a column of tags. The first batch decides."""
-        self._classes: tuple[str, ...] | None = None
-        """Those that have a column, which the first batch decides too."""
+        self._count: int | None = None
+        """Of the classes that have a column, which the first batch decides too."""
 
     def _columns(self, outcomes: F64_2) -> dict[str, pa.Array]:
         plan, predictions = self._model.plan, predictions_of(outcomes)
@@ -74,15 +74,15 @@ class PredictionWriter:
         best = np.where(np.isnan(predictions[:, 0]), len(classes), predictions.argmax(axis=1))
         columns = {"prediction": string_array([*classes, "nan"]).take(from_numpy(best))}
         by_class = dict(zip(classes, predictions.T, strict=False))
-        for name in classes if self._classes is None else self._classes:
+        for name in classes[: self._count]:
             column = by_class.get(name, np.zeros(len(best)))
             columns[_unused(name, columns)] = from_numpy(column)
         return columns
 
-    def render(self, examples: Examples, outcomes: F64_2, first: int = 0) -> Rendered:
-        """The rows from `first` on that have these outcomes."""
+    def render(self, part: Scored) -> Rendered:
+        examples, first, outcomes = part
         batch, size = examples.batch, len(outcomes)
-        columns = self._columns(blank_bad_rows(examples, outcomes, first))
+        columns = self._columns(blank_bad_rows(part))
         for name in self.keep:
             if not isinstance(batch, Table):
                 raise UsageError(f"--keep names a column, but {batch.source.name} has none")
@@ -105,25 +105,31 @@ class PredictionWriter:
 
         return Rendered(tuple(columns), *body_and_blanks(batch, first, size, rendered))
 
-    def write(
-        self, examples: Examples, outcomes: F64_2, first: int = 0, rendered: Rendered | None = None
-    ) -> None:
+    def write(self, part: Scored, rendered: Rendered | None = None) -> None:
         """What was `rendered` before it was known whether there are tags is rendered again."""
         if not rendered or self._names not in (None, rendered.names):
-            rendered = self.render(examples, outcomes, first)
+            rendered = self.render(part)
         if self._names is None:
             self._begin(rendered.names)
-        for part in self._blanks.release(examples.batch.source, rendered.body, rendered.blanks):
-            self._emit(part)
+        source = part.examples.batch.source
+        for rows in self._blanks.release(source, rendered.body, rendered.blanks):
+            self._emit(rows)
         if self._live:
             self._file.flush()
 
     def _begin(self, names: tuple[str, ...]) -> None:
-        plan = self._model.plan
-        self._names, self._tagged = names, "tag" in names[1:] and plan.schema.kind == "sparse"
-        self._classes = plan.target.classes if len(plan.baselines) > 1 else ()
+        self.go_on(names)
         if not self._is_parquet:
             self._file.write(csv_header(names))
+
+    def go_on(self, names: tuple[str, ...]) -> None:
+        """After rows that are in the file already, under this header."""
+        plan = self._model.plan
+        self._names, self._tagged = names, names[-1] == "tag" and plan.schema.kind == "sparse"
+        self._count = len(names) - 1 - self._tagged
+
+    def flush(self) -> None:
+        self._file.flush()
 
     def _emit(self, rendered: Any) -> None:
         if not self._is_parquet:
@@ -152,20 +158,40 @@ class PredictionWriter:
 
 @contextlib.contextmanager
 def open_predictions(
-    model: Predictor, path: Path | None, keep: Sequence[str], sources: Sequence[Source]
+    model: Predictor,
+    path: Path | None,
+    keep: Sequence[str],
+    sources: Sequence[Source],
+    kept: int | None = None,
 ) -> Iterator[PredictionWriter]:
     """To standard output without a path. A file appears when it is complete, unless the input is
-    live, when it grows as the rows arrive."""
+    live or some bytes of it are to be `kept`, even 0. Then it grows as the rows arrive."""
     if path and path.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(f"cannot write {path}: predictions are plain .csv, or .parquet")
-    live = any(source.live for source in sources)
+    live, header = any(source.live for source in sources), None
+    parquet = path is not None and is_parquet(path)
     with contextlib.ExitStack() as stack:
         file: BinaryIO = sys.stdout.buffer
-        if path is not None:
-            file = stack.enter_context(path.open("wb") if live else replacing(path, durable=False))
-        parquet = path is not None and path.suffix.lower() in (".parquet", ".pq")
-        writer = stack.enter_context(
-            contextlib.closing(PredictionWriter(model, file, parquet, keep, live))
-        )
-        yield writer
-        writer.finish()
+        if path and (live or kept is not None) and not is_special(path):
+            file = stack.enter_context(path.open("a+b"))
+            header = _cut_back(file, kept or 0)
+        elif path:
+            file = stack.enter_context(replacing(path, durable=False))
+        writer = PredictionWriter(model, file, parquet, keep, live)
+        if header:
+            writer.go_on(header)
+        with contextlib.closing(writer):
+            yield writer
+            writer.finish()
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq")
+
+
+def _cut_back(file: BinaryIO, size: int) -> tuple[str, ...]:
+    """To the last whole line within so many bytes. Returns the header, if that is left."""
+    start = file.seek(max(0, size - _LONGEST_LINE))
+    file.truncate(start + file.read(size - start).rfind(b"\n") + 1)
+    file.seek(0)
+    return tuple(next(csv.reader(line.decode(errors="replace") for line in file), ()))

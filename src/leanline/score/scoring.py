@@ -2,25 +2,23 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from leanline.errors import DataError
-from leanline.features.examples import Examples
 from leanline.features.skipped import Skipped
 from leanline.jit import F64_2
 from leanline.learn.metrics import Metrics
 from leanline.model.plan import check_negative_rate
-from leanline.model.scorer import Predictor, score
+from leanline.model.scorer import Predictor, Scored, score
 from leanline.read.ahead import read_ahead
 from leanline.read.batches import Batch, Source, Want
 from leanline.read.options import ReadOptions, fold
 from leanline.score.blanks import HeldBlanks, body_and_blanks
 from leanline.score.predictions import PredictionWriter, blank_bad_rows
-
-T = TypeVar("T")
 
 
 def scored(
@@ -28,27 +26,28 @@ def scored(
     sources: Sequence[Source],
     options: ReadOptions,
     skipped: Skipped,
-    finish: Callable[[Examples, F64_2], T],
+    finish: Callable[[Scored], Any] = lambda part: None,
     labelled: bool = False,
     keep: Sequence[str] = (),
-) -> Iterator[tuple[Examples, F64_2, T]]:
-    """Each batch in order, with its outcomes, and with what `finish` made of them on the worker."""
+) -> Iterator[tuple[Scored, Any]]:
+    """All the rows in order, with what `finish` made of them. Workers do each batch's first part,
+    which is usually all of it."""
     schema, kept = predictor.plan.schema, set(map(fold, keep))
 
     def reads(name: str) -> bool:
         return fold(name) in kept or schema.want(name, labelled, growing=False) is not Want.NOTHING
 
-    def job(batch: Batch) -> tuple[Examples, F64_2, T]:
-        examples, outcomes = score(predictor, batch, skipped, labelled)
-        return examples, outcomes, finish(examples, outcomes)
+    def job(batch: Batch) -> Iterator[tuple[Scored, Any]]:
+        parts = ((part, finish(part)) for part in score(predictor, batch, skipped, labelled))
+        return itertools.chain([next(parts)], parts)
 
     request = dataclasses.replace(schema.request(options, labelled), reads=reads)
     jobs = (job for source in sources for job in source.jobs(request))
     with contextlib.closing(read_ahead(sources, jobs, job)) as results:
-        for result in filter(None, results):
-            yield result
-            skipped.note(result[0])
-    skipped.report()
+        for parts in filter(None, results):
+            for part, finished in parts:
+                yield part, finished
+            skipped.note(part.examples)
 
 
 def write_predictions(
@@ -56,24 +55,31 @@ def write_predictions(
 ) -> None:
     skipped = Skipped(options.skip_bad_rows)
     results = scored(predictor, sources, options, skipped, writer.render, keep=writer.keep)
-    for examples, outcomes, rendered in results:
-        writer.write(examples, outcomes, rendered=rendered)
+    for part, rendered in results:
+        writer.write(part, rendered)
+    skipped.report()
 
 
-def outcomes_of(predictor: Predictor, sources: Sequence[Source], options: ReadOptions) -> F64_2:
-    """A row for each row of the input, which is NaN if that was skipped."""
-    parts, held = [np.empty((0, predictor.weights.width))], HeldBlanks[F64_2]()
+def collected(
+    predictor: Predictor,
+    sources: Sequence[Source],
+    options: ReadOptions,
+    wanted: Callable[[F64_2], F64_2],
+) -> F64_2:
+    """What is wanted of each row's outcome, which is NaN if the row was skipped."""
+    found, held = [wanted(np.empty((0, predictor.weights.width)))], HeldBlanks[F64_2]()
 
-    def split(examples: Examples, outcomes: F64_2) -> tuple[F64_2 | None, F64_2 | None]:
-        every = blank_bad_rows(examples, outcomes)
+    def split(part: Scored) -> tuple[F64_2 | None, F64_2 | None]:
+        every = wanted(blank_bad_rows(part)).copy()
         return body_and_blanks(
-            examples.batch, 0, len(every), lambda r: every if r is None else every[r]
+            part.examples.batch, part.first, len(every), lambda r: every if r is None else every[r]
         )
 
     skipped = Skipped(options.skip_bad_rows)
-    for examples, _, found in scored(predictor, sources, options, skipped, split):
-        parts += held.release(examples.batch.source, *found)
-    return np.concatenate(parts)
+    for part, halves in scored(predictor, sources, options, skipped, split):
+        found += held.release(part.examples.batch.source, *halves)
+    skipped.report()
+    return np.concatenate(found)
 
 
 def evaluate(
@@ -85,10 +91,10 @@ def evaluate(
     """The metrics, and the number of rows skipped."""
     metrics, skipped = Metrics(predictor.weights.rule.loss), Skipped(options.skip_bad_rows)
     check_negative_rate(negative_rate, metrics.loss)
-    for examples, outcomes, _ in scored(
-        predictor, sources, options, skipped, lambda *_: None, labelled=True
-    ):
-        metrics.add(outcomes, examples.labels, examples.weights_at(negative_rate))
+    for part, _ in scored(predictor, sources, options, skipped, labelled=True):
+        examples, own = part.examples, slice(part.first, part.first + len(part.outcomes))
+        metrics.add(part.outcomes, examples.labels[own], examples.weights_at(negative_rate)[own])
+    skipped.report()
     if not metrics.rows:
         raise DataError(f"{sources[0].name}: no labelled rows to evaluate")
     return metrics, skipped.count

@@ -15,6 +15,9 @@ from leanline.store import file
 ONE_BY_ONE = 24
 """Up to this many rows, the path for single rows beats setting up a batch."""
 
+REMEMBERED_BYTES = 1 << 16
+"""Of a row's keys, which callers choose."""
+
 
 class Answer(NamedTuple):
     predictions: list[Any]
@@ -27,11 +30,14 @@ class Answerer:
     def __init__(self, path: Path) -> None:
         self.model = Model.around(file.load_scorer(path))
         self.facts = {"rows": self.model.rows, "nonzeros": self.model.nonzeros}
-        self._fields = functools.lru_cache(maxsize=1024)(
-            functools.partial(_sort_fields, self.model.stored.plan.schema)
-        )
+        self._sort = functools.partial(_sort_fields, self.model.stored.plan.schema)
+        self._remembered = functools.lru_cache(maxsize=256)(self._sort)
         self.model.predict_one({})
         self.model.predict([{}])
+
+    def _fields(self, names: tuple[str, ...]) -> tuple[bool, tuple[str, ...]]:
+        is_small = sum(map(len, names)) + 64 * len(names) < REMEMBERED_BYTES
+        return (self._remembered if is_small else self._sort)(names)
 
     def answer(self, body: bytes) -> Answer:
         """Raises `DataError`, which counts rows from 0 as the request's array does."""

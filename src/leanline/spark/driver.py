@@ -1,6 +1,5 @@
 """What runs on Spark's driver: the sample, the rounds, and the one copy of the model."""
 
-import dataclasses
 import logging
 import os
 import pickle
@@ -12,13 +11,13 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField, StructType
 
 from leanline.api import Model
-from leanline.errors import DataError, UsageError
+from leanline.errors import DataError, UsageError, listed
 from leanline.model.learner import Learner
 from leanline.model.plan import Plan
 from leanline.read.frames import FrameSource
 from leanline.read.options import ReadOptions
 from leanline.spark import merge, tasks
-from leanline.spark.rounds import Partitions
+from leanline.spark.rounds import Partitions, pinned
 from leanline.store import file
 from leanline.training.feed import as_held
 from leanline.training.options import RunOptions, split_keywords
@@ -59,19 +58,16 @@ def train(
     _check(learner.plan, run, rounds)
     names, reads = df.columns, learner.plan.schema.columns.reads
     df = df.select(*(df[f"`{name.replace('`', '``')}`"] for name in names if reads(name)))
-    partitions = Partitions(df)
-    if not partitions.rows:
-        raise DataError("the data frame has no rows to learn from")
-    if learner.plan.is_blank:
-        learner.start(_first_plan(learner.plan, partitions, names, options, how))
-    elif learner.plan.settings.average:  # every merge is an average
-        plan = learner.plan.choosing(average=False)
-        learner.adopt(plan.but(given=dataclasses.replace(plan.given, average=None)))
-
     skipped = 0
-    for _ in range(how.passes):
-        for turn in range(rounds):
-            skipped += _round(learner, *partitions.round(turn, rounds), options)
+    with pinned(df):
+        partitions = Partitions(df)
+        if not partitions.rows:
+            raise DataError("the data frame has no rows to learn from")
+        plan = _plan_for(learner.plan, partitions, names, options, how)
+        (learner.start if learner.plan.is_blank else learner.adopt)(plan)
+        for _ in range(how.passes):
+            for turn in range(rounds):
+                skipped += _round(learner, *partitions.round(turn, rounds), options)
     if skipped:
         log.warning("skipped %s bad rows", f"{skipped:,}")
     return Model.around(learner)
@@ -90,22 +86,25 @@ def _check(plan: Plan, run: dict[str, Any], rounds: int) -> None:
         )
     if plan.given.average:
         raise UsageError("average has no use on Spark, where every merge is one")
+    if plan.given.forget:
+        raise UsageError("forget follows the order of rows, which shards don't share")
     if run.get("shuffle"):
         raise UsageError("shuffle has no use on Spark. Shuffle the data frame, and cache it")
     if not isinstance(rounds, int) or rounds < 1:
         raise UsageError("rounds must be a whole number from 1")
 
 
-def _first_plan(
-    blank: Plan, partitions: Partitions, names: list[str], options: ReadOptions, how: RunOptions
+def _plan_for(
+    old: Plan, partitions: Partitions, names: list[str], options: ReadOptions, how: RunOptions
 ) -> Plan:
     """From a sample of the whole frame, whose columns had these names."""
-    most = min(openings.ROWS, SAMPLE_CELLS // partitions.width) if blank.needs_search else 0
+    searches = old.is_blank and old.needs_search
+    most = min(openings.ROWS, SAMPLE_CELLS // partitions.width) if searches else 0
     sample = partitions.sample(max(SAMPLE_ROWS, most))
-    source, opening, watch = FrameSource(sample), Opening(blank, whole=True), OrderWatch()
+    source, opening, watch = FrameSource(sample), Opening(old, whole=True), OrderWatch()
     source.name, source.all_names = "the sample of the data frame", names
-    for job in source.jobs(blank.schema.request(options, needs_label=True)):
-        opening.add(held := as_held(job(), blank))
+    for job in source.jobs(old.schema.request(options, needs_label=True)):
+        opening.add(held := as_held(job(), old))
         watch.add(source, held.labels.as_numbers())
     if how.shuffle is None and watch.order() >= Order.GROUPED:
         raise DataError(
@@ -118,15 +117,20 @@ def _first_plan(
             "left out the columns that are empty throughout the sample: %s", ", ".join(empty)
         )
     known = Circumstances(label_counts=opening.all_label_counts(), merged=True)
-    return taught(first_plan(blank.given, opening, known), [held.batch for held in opening.held])
+    # Neither an average nor forgetting outlasts a merge.
+    plan = first_plan(old.given, opening, known) if old.is_blank else old
+    plan = plan.choosing(**{name: None for name in ("average", "forget") if name in plan.chosen})
+    plan = taught(plan, [held.batch for held in opening.held])
+    if new := [name for name in plan.schema.columns if name not in old.schema.columns]:
+        log.log(logging.INFO if old.is_blank else logging.WARNING, "new columns: %s", listed(new))
+    return plan
 
 
-def _round(
-    learner: Learner, rows: DataFrame, shares: dict[int, float], options: ReadOptions
-) -> int:
+def _round(learner: Learner, rows: DataFrame, counts: dict[int, int], options: ReadOptions) -> int:
     """Returns the number of rows skipped."""
-    if not shares:
+    if not (total := sum(counts.values())):
         return 0
+    shares = {partition: count / total for partition, count in counts.items()}
     context, shared = rows.sparkSession.sparkContext, file.to_bytes(learner)
     buckets = min(max(context.defaultParallelism, 4 * len(shared) // BUCKET_BYTES), 1 << 15)
     model = context.broadcast(shared)
@@ -141,19 +145,21 @@ def _round(
         .applyInArrow(tasks.reduce_bucket, tasks.PARTS)
     )
     try:
-        found = totals.toArrow().sort_by([("bucket", "ascending"), ("shard", "ascending")])
+        found = totals.toArrow()
     finally:
         model.destroy()
-    tallies = []
-    for bucket, part in zip(found["bucket"].to_pylist(), found["part"], strict=True):
+    tallies = {}
+    for bucket, shard, part in tasks.in_order(found):
         if bucket == tasks.FAILURES:
             raise pickle.loads(part.as_py())
         if bucket == tasks.TALLIES:
-            tallies.append(pickle.loads(part.as_py()))
+            tallies[shard] = pickle.loads(part.as_py())
         else:
             merge.apply_changes(learner, merge.from_bytes(part.as_buffer()))
-    merge.finish_round(learner, tallies)
-    return sum(tally.skipped for tally in tallies)
+    if {shard: tally.read for shard, tally in tallies.items()} != counts:
+        raise DataError(tasks.UNSTEADY)
+    merge.finish_round(learner, list(tallies.values()))
+    return sum(tally.skipped for tally in tallies.values())
 
 
 def predict(model: Model, df: DataFrame, *, skip_bad_rows: bool = False) -> DataFrame:

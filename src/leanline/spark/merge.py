@@ -28,6 +28,7 @@ class Tally(NamedTuple):
 
     rows: int
     skipped: int
+    read: int
     intercept: list[float]
     progress: dict[str, Any]
     metrics: bytes
@@ -43,10 +44,12 @@ def learn_shard(
     state.stand_for(1 / share)
     learner.set_budget(UNLIMITED)
     learner.metrics, skipped = Metrics(learner.plan.loss), Skipped(options.skip_bad_rows)
+    read = 0
     for job in source.jobs(schema.request(options, needs_label=True)):
         examples = encode(job(), schema, labelled=True, detail=Detail.NAMES)
         collections.deque(learner.learn(examples, 0, skipped.usable(examples)), 0)
         skipped.note(examples)
+        read += len(examples)
 
     changes = merge.sums_of(state, slice(None))
     changes[: len(before)] -= before
@@ -63,6 +66,7 @@ def learn_shard(
     tally = Tally(
         learner.rows - first_row,
         skipped.count,
+        read,
         changes[INTERCEPT].tolist(),
         state.progress(),
         learner.metrics.packed(),

@@ -1,6 +1,11 @@
 """Cut a data frame into rounds without moving it: round r takes the r-th part of each partition."""
 
+import contextlib
+import io
+from collections.abc import Iterator
+
 import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
@@ -9,6 +14,20 @@ from leanline.spark.tasks import PARTITION
 _PLACE = "(place)"
 _PLACE_BITS = 33
 """The low bits of `monotonically_increasing_id`, which count a partition's rows."""
+
+
+@contextlib.contextmanager
+def pinned(df: DataFrame) -> Iterator[None]:
+    """Adaptive execution cuts what comes from a shuffle differently in each job, so such a frame is
+    kept on the executors' disks meanwhile."""
+    with contextlib.redirect_stdout(io.StringIO()) as plan:
+        df.explain()
+    with contextlib.ExitStack() as stack:
+        steps = plan.getvalue().partition("InMemoryRelation")[0]
+        if " Exchange " in steps:
+            stack.callback(df.persist(StorageLevel.DISK_ONLY).unpersist)
+            df.count()
+        yield
 
 
 class Partitions:
@@ -32,8 +51,8 @@ class Partitions:
         chosen = self._df.where((sql.col(_PLACE) + sql.col(PARTITION)) % step == 0)
         return chosen.drop(_PLACE, PARTITION).toArrow()
 
-    def round(self, turn: int, rounds: int) -> tuple[DataFrame, dict[int, float]]:
-        """The round's rows with their partition, and each partition's share of them."""
+    def round(self, turn: int, rounds: int) -> tuple[DataFrame, dict[int, int]]:
+        """The round's rows with their partition, and each partition's count of them."""
         starts, ends = (
             {p: size * at // rounds for p, size in self._sizes.items()} for at in (turn, turn + 1)
         )
@@ -42,4 +61,4 @@ class Partitions:
         rows = self._df.where(
             (place >= self._by_partition(starts)) & (place < self._by_partition(ends))
         )
-        return rows.drop(_PLACE), {p: count / sum(counts.values()) for p, count in counts.items()}
+        return rows.drop(_PLACE), counts

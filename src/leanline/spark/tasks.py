@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from leanline.api import Model
-from leanline.errors import LeanlineError
+from leanline.errors import DataError, LeanlineError
 from leanline.read.frames import FrameSource
 from leanline.read.options import ReadOptions
 from leanline.spark import merge
@@ -18,6 +18,8 @@ from leanline.store import file
 PARTITION = "(partition)"
 TALLIES, FAILURES = -1, -2
 """The buckets of what is not features."""
+
+UNSTEADY = "the data frame gave other rows at another reading. Cache it, or write it out first"
 
 PARTS = "bucket int, shard int, part binary"
 _PARTS = pa.schema([("bucket", pa.int32()), ("shard", pa.int32()), ("part", pa.binary())])
@@ -41,6 +43,8 @@ def learn_partition(
     )
     source.name = f"partition {shard} (this round's part)"
     try:
+        if shard not in shares:
+            raise DataError(UNSTEADY)
         learner = file.as_learner(file.from_bytes(model))
         features, tally = merge.learn_shard(learner, source, shares[shard], options)
     except LeanlineError as error:  # retrying would not mend the data
@@ -54,12 +58,17 @@ def learn_partition(
         yield pa.record_batch([[bucket], [shard], [part]], _PARTS)
 
 
+def in_order(parts: pa.Table) -> list[tuple[int, int, pa.Scalar]]:
+    """By bucket and shard. Sorting the table itself would overflow its offsets above 2 GiB."""
+    rows = zip(parts["bucket"].to_pylist(), parts["shard"].to_pylist(), parts["part"], strict=True)
+    return sorted(rows, key=lambda row: row[:2])
+
+
 def reduce_bucket(parts: pa.Table) -> pa.Table:
     """In the order of the shards, whatever order they arrived in."""
-    parts = parts.sort_by("shard")
     if (bucket := parts["bucket"][0].as_py()) < 0:
         return parts
-    total = merge.summed([merge.from_bytes(part.as_buffer()) for part in parts["part"]])
+    total = merge.summed([merge.from_bytes(part.as_buffer()) for _, _, part in in_order(parts)])
     return pa.table([[bucket], [0], [merge.to_bytes(total)]], schema=_PARTS)
 
 

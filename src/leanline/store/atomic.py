@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import re
 import shutil
 import stat
 import time
@@ -11,36 +12,52 @@ from pathlib import Path
 from typing import BinaryIO
 
 from leanline.errors import UsageError
+from leanline.read.files import format_by_name
+from leanline.store import seal
 
 ABANDONED_SECONDS = 3600
 CACHED_BYTES = 16 << 20
 
+_STREAM = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
+_TEXT = (".txt", ".log", ".gz", ".zst", ".bz2")
 
-def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse at the start what would fail, or destroy an input, at the end."""
+
+def check_output(
+    path: Path, inputs: Iterable[Path | None] = (), is_model: bool = False, overwrite: bool = False
+) -> None:
+    """Refuse at the start what would fail, or destroy something, at the end. A model replaces no
+    data, and nothing else replaces a model, as a slip such as `-o *.csv` would have it."""
     folder = path.resolve().parent
     if path.is_dir():
         raise UsageError(f"{path} is a folder; name a file")
     if not folder.is_dir():
         raise UsageError(f"cannot write {path}: the folder {path.parent} does not exist")
-    if not _is_special(path) and not os.access(folder, os.W_OK | os.X_OK):
+    if not is_special(path) and not os.access(folder, os.W_OK | os.X_OK):
         raise UsageError(f"cannot write {path}: the folder {path.parent} is read-only")
     for other in filter(None, inputs):
         if other.resolve() == path.resolve() or (
             path.exists() and other.exists() and other.samefile(path)
         ):
             raise UsageError(f"writing {path} would overwrite {other}, which this run also uses")
+    if overwrite or is_special(path) or not path.exists() or not path.stat().st_size:
+        return
+    if seal.of(path) and not is_model:
+        raise UsageError(f"{path} is a model. Remove it first, or name another file")
+    if is_model and not seal.of(path) and (format_by_name(path) or path.suffix in _TEXT):
+        raise UsageError(f"{path} holds data, not a model. Remove it first, or name another file")
 
 
-def _is_special(path: Path) -> bool:
-    return path.exists() and not path.is_file()
+def is_special(path: Path) -> bool:
+    """A device, a pipe, or a stream that the shell has opened: none can be replaced."""
+    is_stream = _STREAM.fullmatch(str(path.absolute())) is not None
+    return is_stream or (path.exists() and not path.is_file())
 
 
 @contextlib.contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
     """With `durable`, the new content also survives a power cut."""
-    if _is_special(path):  # /dev/null or a pipe
-        with path.open("wb") as file:
+    if is_special(path):
+        with path.open("ab") as file:
             yield file
         return
     target = path.resolve()
@@ -50,6 +67,8 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
         with temporary.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, temporary)
+                with contextlib.suppress(OSError, AttributeError):  # not ours to give, or Windows
+                    os.chown(temporary, -1, target.stat().st_gid)
             yield file
             file.flush()
             if durable:
@@ -59,12 +78,10 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
-    if durable and os.name == "posix":
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
+    if durable:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:  # not every folder can
+            stack.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
             os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 class Drain:

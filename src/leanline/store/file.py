@@ -134,6 +134,7 @@ def _describe(model: Stored) -> dict[str, Any]:
         "sightings": int(model.policy.sightings[0]),
         "history": model.history,
         "ledger": model.ledger.describe(),
+        "last_run": model.last_run,
     }
 
 
@@ -146,6 +147,12 @@ def load_scorer(path: Path) -> Scorer:
     """Without names, and never holding the whole state."""
     with _opened(path) as reader:
         return reader.scorer()
+
+
+def has_training_state(path: Path) -> bool:
+    with contextlib.suppress(ModelError), _opened(path) as reader:
+        return not reader.scoring_only
+    return False
 
 
 def from_bytes(data: bytes) -> Stored:
@@ -192,6 +199,10 @@ class _Reader:
             raise ModelError(f"{name} needs a newer leanline: {error}") from None
         self._plan = plan.but(schema=schema, baselines=tuple(plan.baselines))
 
+    @property
+    def scoring_only(self) -> bool:
+        return bool(self._stored.get("scoring_only"))
+
     def _metrics(self) -> Metrics:
         metrics = Metrics(self._plan.loss)
         metrics.unpack(_unpacked(self._stored["metrics"]))
@@ -225,7 +236,7 @@ class _Reader:
         stored, learner, slots = self._stored, Learner(self._plan), self._parquet.metadata.num_rows
         if self._plan.is_blank:
             return learner
-        if stored["scoring_only"]:
+        if self.scoring_only:
             values = np.empty((slots, len(self._plan.baselines)))
             return self._as_scorer(self._read_slots(values), values, None)
         learner.start(self._plan)
@@ -237,11 +248,12 @@ class _Reader:
             learner.set_budget(self._plan.given.memory_bytes)
         learner.evicted, learner.policy.sightings[0] = stored["evicted"], stored["sightings"]
         learner.metrics, learner.ledger = self._metrics(), Ledger(stored["ledger"])
+        learner.last_run = stored["last_run"]
         learner.history = [Point(*point) for point in stored["history"]]
         return learner
 
     def scorer(self) -> Scorer:
-        if self._plan.is_blank or self._stored["scoring_only"]:
+        if self._plan.is_blank or self.scoring_only:
             return self.whole().scorer()
         state, parts, reserved = State(self._plan.rule), [], FIRST_SLOT
         state.restore(self._stored["progress"])

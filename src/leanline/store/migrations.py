@@ -25,6 +25,8 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     if "candidates" not in old:
         return old | {"plan": plan}
 
+    if unfinished := old.get("ledger", {}).get("unfinished"):
+        unfinished.append(None)
     leader = int(np.argmin(np.multiply(old["scores"], old["handicaps"])))
     tunable = {"learning_rate", "beta", "l1", "threshold"}
     chosen = {
@@ -40,6 +42,7 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     outputs = len(target["classes"]) if target["loss"] == "softmax" else 1
     return old | {
         "plan": plan | {"chosen": chosen, "baselines": [old["baseline"]] * outputs},
+        "last_run": {},
         "state_column": f"state_{leader}",
         "progress": {
             "rows": old["rows"][0],

@@ -1,10 +1,12 @@
 """The seal at the end of a model file: the format's version, and a CRC-32 of the whole file, taken
 with the seal's own digits as zeros. It is checked before any of the file is parsed."""
 
+import contextlib
 import io
 import re
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from leanline.errors import ModelError
@@ -47,6 +49,15 @@ class Sealer(io.RawIOBase):
         self._file.write(
             end[: match.start(2)] + b"%08x" % zlib.crc32(end, self._crc) + end[match.end(2) :]
         )
+
+
+def of(path: Path) -> str | None:
+    """A model file's seal, which tells it from any other. None for other files."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, file.seek(0, io.SEEK_END) - _FOOTER_END))
+        if found := list(_SEAL.finditer(end := file.read())):
+            return found[-1][0].decode() if end.endswith(b"PAR1") else None
+    return None
 
 
 def verify(file: Any, name: str) -> int:

@@ -1,6 +1,7 @@
 """The batches of a run, read and prepared ahead of the learner."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import TypeAlias, TypeVar
@@ -42,7 +43,10 @@ class Feed:
         starts: Mapping[Source, Mark | None],
         options: ReadOptions,
         interrupts: Interrupts,
+        growing: bool = False,
     ) -> None:
+        """If files may be `growing`, a last line without its end is left for another run."""
+        self._growing = growing
         self._learner, self._starts, self._options = learner, starts, options
         self._interrupts = interrupts
         self.sources = list(starts)
@@ -108,6 +112,7 @@ class Feed:
 
     def _jobs(self) -> Iterator[Job]:
         request = self._learner.plan.schema.request(self._options, needs_label=True)
+        request = dataclasses.replace(request, recorded=True, growing=self._growing)
         jobs = (job for source, at in self._starts.items() for job in source.jobs(request, at))
         # After a signal nothing more is taken from a pipe, and what was taken is still learned.
         while self._interrupts.pending is None and (job := next(jobs, None)):

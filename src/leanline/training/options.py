@@ -24,7 +24,11 @@ class RunOptions:
     checkpoint_every: str | None = None
     """Save to -o this often: a time such as 60s, or a row count. An existing -o is resumed."""
     overwrite: Annotated[bool, Parameter(negative=())] = False
-    """With checkpoints, start afresh although -o exists."""
+    """Replace -o, although it is a checkpoint to go on from, or looks like data."""
+    validate: Any = None
+    """With --resume: replace -o only if the new model is not clearly worse on this data."""
+    force: Annotated[bool, Parameter(negative=())] = False
+    """Learn rows that look like a broken export, or that repeat those of another file."""
     predictions: Path | None = None
     """Write each row's prediction, from before it was learned, to this file."""
     report: Path | None = None
@@ -44,6 +48,8 @@ class RunOptions:
             object.__setattr__(self, name, Path(path) if path else None)
         if self.checkpoint_every and not self.output:
             raise UsageError("--checkpoint-every needs -o (--output), where the checkpoints go")
+        if self.validate is not None and (self.checkpoint_every or not self.resume):
+            raise UsageError("--validate needs --resume, and no checkpoint before its verdict")
 
 
 class Keywords(NamedTuple):

@@ -16,15 +16,18 @@ from leanline.features.skipped import Skipped
 from leanline.interrupts import Interrupts
 from leanline.learn.metrics import Metrics
 from leanline.model.learner import Learner, Step
-from leanline.read.batches import Source
+from leanline.model.scorer import Scored
+from leanline.read.batches import Batch, Source
 from leanline.read.options import ReadOptions
-from leanline.score.predictions import PredictionWriter, open_predictions
+from leanline.score.predictions import PredictionWriter
 from leanline.training.beginning import Beginning, SortedError
+from leanline.training.changes import Changes
 from leanline.training.checkpoints import Checkpoints
 from leanline.training.feed import Feed, Item
 from leanline.training.options import RunOptions
 from leanline.training.order import Order, OrderWatch
 from leanline.training.place import Place
+from leanline.training.prediction_log import PredictionLog
 from leanline.training.shuffling import ShuffledRows
 from leanline.training.trainer import Trainer
 from leanline.tune.search import Circumstances
@@ -64,8 +67,12 @@ class Run:
         """Of the run, unless those are the model's; then, on a live input, of recent rows."""
         self._is_new = learner.plan.is_blank
         self._place = Place(learner.ledger, sources, reading, options)
+        self._rereadable = all(source.rereadable for source in sources)
+        self._log = PredictionLog(learner, sources, options) if options.predictions else None
+        self._changes = Changes(learner) if learner.rows and not self._place.to_pass else None
         self._order: OrderWatch | None = None
         self._seen = 0
+        self._notes: list[str] = []
 
     @property
     def metrics(self) -> Metrics:
@@ -81,12 +88,13 @@ class Run:
 
     def execute(self, is_sorted: bool = False) -> None:
         with contextlib.ExitStack() as stack:
-            if path := self._options.predictions:
-                writer = open_predictions(self.learner, path, (), self.sources)
-                self._predictions = stack.enter_context(writer)
             with Interrupts() as interrupts:
-                feed = Feed(self.learner, self._place.starts, self._reading, interrupts)
+                starts, growing = self._place.starts, bool(self.checkpoints)
+                feed = Feed(self.learner, starts, self._reading, interrupts, growing)
                 with contextlib.closing(feed):
+                    self._look_ahead(feed)
+                    if self._log:
+                        self._predictions = stack.enter_context(self._log.open())
                     try:
                         self._learn_all(feed, is_sorted)
                     except BaseException:
@@ -94,6 +102,26 @@ class Run:
                         raise
                     self._record(finished=True)
             self._account_for_inputs()
+
+    def _look_ahead(self, feed: Feed) -> None:
+        """A bad day is refused before any of it is learned, where the input can be read twice."""
+        if not (self._changes and feed.rereadable):
+            return
+        batches = feed.read(lambda batch: batch)
+        # Broken input will be reported in its turn.
+        with contextlib.closing(batches), contextlib.suppress(DataError):
+            for batch in filter(None, batches):
+                self._changes.see(batch)
+                if not self._changes.has_doubts:
+                    break
+        feed.check_interrupts()
+        if not self._options.force:
+            self._changes.check()
+
+    def _look_at(self, batch: Batch) -> None:
+        """A stream can be judged only as it goes by."""
+        if self._changes and self._changes.has_doubts and not self._rereadable:
+            self._changes.see(batch)
 
     def _learn_all(self, feed: Feed, is_sorted: bool) -> None:
         options, place = self._options, self._place
@@ -131,6 +159,7 @@ class Run:
             raise SortedError("that showed only after it was learned. Pass --shuffle")
 
         for _ in range(1, options.passes):
+            place.repeats = True
             feed.rewind()
             for item in filter(None, feed):
                 assert isinstance(item, Examples)
@@ -149,6 +178,7 @@ class Run:
         if item is not None:
             size = len(item) if isinstance(item, Examples) else len(item.labels.codes)
             self._seen += size
+            self._look_at(item.batch)
             trainer.known = trainer.known._replace(horizon=self._horizon())
             if (first := self._place.skip(size)) == size > 0:
                 self._place.reach(item.batch, None)
@@ -165,7 +195,7 @@ class Run:
             if self._order:
                 self._order.add(examples.batch.source, step.labels)
             if self._predictions:
-                self._predictions.write(examples, step.outcomes[0], step.first)
+                self._predictions.write(Scored(examples, step.first, step.outcomes[0]))
             if is_last:
                 self._count_oddities(examples)
 
@@ -198,6 +228,7 @@ class Run:
         learner, place = self.learner, self._place
         for part in rows.parts:
             self.skipped.note(part)
+            self._look_at(part.batch)
             self._count_oddities(part)
         held = np.full((rows.firsts[-1] if self._predictions else 0, learner.weights.width), np.nan)
         self._watch(self)
@@ -216,16 +247,27 @@ class Run:
         for part, first in zip(rows.parts, rows.firsts, strict=False):
             place.reach(part.batch, None)
             if self._predictions:
-                self._predictions.write(part, held[first : first + len(part)])
+                self._predictions.write(Scored(part, 0, held[first : first + len(part)]))
 
     def _record(self, finished: bool) -> None:
         if finished or self._place.passed:
             with self.learner.lock:
                 self._place.record(finished)
+                if self._log:
+                    self._log.record(finished)
+                if self._changes and self.learner.rows > self.first_row:
+                    summary = self.metrics.summary()
+                    self._notes = self._changes.notes(summary)
+                    changes = {"changes": self._notes, "unseen": self._changes.unseen}
+                    self.learner.last_run = summary | changes
 
     def _account_for_inputs(self) -> None:
         self.skipped.report()
         self._place.report()
+        for note in self._notes:
+            log.warning("%s", note)
+        if self._changes and not (self._options.force or self.checkpoints):
+            self._changes.check()
         rows = self.learner.rows
         if rows == self.first_row and not (self._place.is_resumed or (rows and self._live)):
             why = "no rows"
@@ -245,5 +287,6 @@ class Run:
             "unlabelled": self.unlabelled,
             "stray_words": dict(self.strays),
             "left_out": dict(plan.findings.get("left_out", {})),
+            "changes": self._notes,
             "total_rows": self.learner.rows,
         }

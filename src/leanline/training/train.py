@@ -3,22 +3,23 @@
 import logging
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from leanline.errors import DataError
 from leanline.interrupts import Interrupts
 from leanline.model.learner import Learner
-from leanline.model.plan import Plan
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of
 from leanline.score import insight
 from leanline.settings import Settings
 from leanline.store import file
-from leanline.store.atomic import check_output
+from leanline.training import outputs
 from leanline.training.beginning import SortedError
 from leanline.training.options import RunOptions
-from leanline.training.resuming import adjust
+from leanline.training.resuming import adjust, inherited
 from leanline.training.run import Run
+from leanline.training.validation import Validation
 
 log = logging.getLogger("leanline")
 
@@ -38,47 +39,59 @@ def train(
     sources = sources_of(data)
     if options.report:
         from leanline.report import write_report
-    used = [source.path for source in sources]
-    for path in options.output, options.predictions, options.report:
-        if path:
-            check_output(path, used)
-        used += [path, options.resume]  # which only the first may replace
-    learner = learner or _starting_point(given, options)
-    adjust(learner, given)
-
-    run, blank = Run(learner, sources, reading, options, watch), learner.plan
-    try:
-        try:
-            run.execute()
-        except SortedError:
-            if not (blank.is_blank and learner.rows and all(s.rereadable for s in sources)):
-                raise
-            learner.forget(blank)
-            run = Run(learner, sources, reading, options, watch)
-            run.execute(is_sorted=True)
-    except (DataError, KeyboardInterrupt, BrokenPipeError) as error:
-        _save_progress(run, options, stopped=not isinstance(error, DataError))
-        raise
-
-    if options.output:
-        with Interrupts():
-            file.save(learner, options.output)
+    outputs.check_outputs(options, sources)
+    with outputs.holding(options):
+        learner = learner or outputs.starting_point(given, options)
+        validation = None
+        if options.validate is not None:
+            validation = Validation(learner, options.validate, reading)
+        if learner.rows and (flags := inherited(learner.plan, given)):
+            log.info("inherited: %s", flags)
+        adjust(learner, given)
+        run = _completed(lambda: Run(learner, sources, reading, options, watch), options)
+        if validation:
+            _validate(learner, validation, options)
+        if options.output:
+            _save(learner, options.output)
     if options.report:
         write_report(options.report, insight.describe(learner, 30))
     return run
 
 
-def _starting_point(given: Settings, options: RunOptions) -> Learner:
-    """A checkpoint comes first, so that the same command recovers from a crash, and weeks of
-    learning are never replaced by a fresh start."""
-    path = options.resume
-    if options.checkpoint_every and options.output and not options.overwrite:
-        path = options.output if options.output.exists() else path
-    if path is None:
-        return Learner(Plan.blank(given))
-    learner = file.as_learner(file.load(path))
-    log.info("resuming %s, which has learned %s rows", path, f"{learner.rows:,}")
-    return learner
+def _completed(new_run: Callable[[], Run], options: RunOptions) -> Run:
+    """However it is stopped, what it has learned is saved."""
+    run = new_run()
+    learner, blank = run.learner, run.learner.plan
+    try:
+        try:
+            run.execute()
+        except SortedError:
+            if not (blank.is_blank and learner.rows and all(s.rereadable for s in run.sources)):
+                raise
+            learner.forget(blank)
+            run = new_run()
+            run.execute(is_sorted=True)
+    except (DataError, KeyboardInterrupt, OSError) as error:
+        _save_progress(run, options, stopped=not isinstance(error, DataError))
+        if isinstance(error, BrokenPipeError):  # which is no failure for other commands
+            raise DataError(f"{options.predictions} was closed by its reader") from None
+        raise
+    return run
+
+
+def _save(learner: Learner, path: Path) -> None:
+    with Interrupts():
+        file.save(learner, path)
+
+
+def _validate(learner: Learner, validation: Validation, options: RunOptions) -> None:
+    try:
+        log.info("%s", validation.check(learner))
+    except (DataError, KeyboardInterrupt):
+        if options.output:
+            _save(learner, path := outputs.beside(options, "rejected"))
+            log.warning("left %s as it was, and saved the new model in %s", options.output, path)
+        raise
 
 
 def _save_progress(run: Run, options: RunOptions, stopped: bool) -> None:
@@ -86,9 +99,7 @@ def _save_progress(run: Run, options: RunOptions, stopped: bool) -> None:
     learned, from_files = learner.rows - run.first_row, all(s.rereadable for s in run.sources)
     if not output or not learned or (learned < WORTH_SAVING and from_files and not stopped):
         return
-    path = output if run.checkpoints else output.with_name(output.name + ".partial")
-    with Interrupts():
-        file.save(learner, path)
+    _save(learner, path := output if run.checkpoints else outputs.beside(options, "partial"))
     resume = "" if path == output else f" with --resume {shlex.quote(str(path))}"
     log.warning(
         "stopped after %s rows, which are saved in %s. To go on, run the same command again%s",

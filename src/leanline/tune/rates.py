@@ -122,7 +122,7 @@ class Climber:
     def forget_unless_it_harms(self) -> Verdict:
         """The sample can't show the changes to come, so forgetting need not earn its place."""
         never, forgets = self.verdicts([self.best.rule.but(forget=on) for on in (False, True)])
-        self.best = never if never.gain_over(forgets) > HARM else forgets
+        self.best = never if never.gain_over(forgets, DOUBTS) > HARM else forgets
         if forgets.gain_over(never) > NEAR_TIE:
             self.tune_rates()
         return self.best

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -193,6 +195,16 @@ class Vocabulary:
         text = np.empty(ends[-1] + PADDING, np.uint8)
         index.spell(table, self.entries, slots, ends, text)
         return binary_array(ends, text, pa.large_string())
+
+    def named_after(self, columns: Sequence[str]) -> np.ndarray:
+        """A mask of the slots whose features these columns of a table have a part in."""
+        import pyarrow.compute as pc
+
+        named = "|".join(map(re.escape, columns))
+        pattern = rf"(^| & )({named})([=:~@]|\.(hour|weekday)=| & |$)"
+        parts = np.array_split(np.arange(len(self)), 1 + len(self) // BUILD_STEP)
+        found = (pc.match_substring_regex(self.names(slots), pattern) for slots in parts)
+        return np.concatenate([mask.to_numpy(zero_copy_only=False) for mask in found])
 
     def _has_crosses(self) -> bool:
         return bool(self.entries.names[: self.name_bytes].max() == NOT_TEXT)

@@ -25,6 +25,9 @@ ABSENT = -1
 REMEMBERED_NAMES = 1 << 17
 """In all the shapes whose bindings are kept."""
 
+COLUMN_BYTES, FEWEST_COLUMNS = 4096, 10_000
+"""Features are evicted but columns stay, so ever-new keys must stop somewhere."""
+
 _CODES = {
     "category": kernel.CATEGORY,
     "number": kernel.NUMBER,
@@ -99,7 +102,10 @@ class Patterns:
 class Columns(Mapping[str, Column]):
     """Never changes, so any thread may use it."""
 
-    def __init__(self, label: str, weight: str | None, roles: Patterns, chosen: Patterns) -> None:
+    def __init__(
+        self, label: str, weight: str | None, roles: Patterns, chosen: Patterns, memory: int
+    ) -> None:
+        self.most = max(memory // COLUMN_BYTES, FEWEST_COLUMNS)
         self.label, self.weight, self.given_roles, self.given_parts = label, weight, roles, chosen
         self._special = {fold(label), fold(weight or label)}
         self._by_name: dict[str, Column] = {}

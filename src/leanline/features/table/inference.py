@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from leanline.errors import DataError, UsageError
+from leanline.errors import DataError, UsageError, quoted
 from leanline.features.crosses import WILDCARD
 from leanline.features.table import knots
 from leanline.features.table.columns import Column, Columns
@@ -51,7 +51,14 @@ def new_columns(
     """The unknown columns that have values in the samples. If `scaled`, numbers take their scales
     from them too. If `provisional`, a column that is still ambiguous is a category for now."""
     found, total = [], sum(len(rows) for _, rows in samples)
-    for name, sample in unknown_columns(columns, samples).items():
+    unknown = unknown_columns(columns, samples)
+    widest = max((len(shape.names) for grid, _ in samples for shape in grid.shapes), default=0)
+    if unknown and len(columns) + len(unknown) > columns.most + widest:
+        raise DataError(
+            f"the rows have brought over {columns.most:,} keys, the limit under this --memory. If "
+            f"keys such as {quoted(next(reversed(unknown)))} are values, give them as a list"
+        )
+    for name, sample in unknown.items():
         given = columns.given_roles.value_for(name)
         thorough = given in (None, "timestamp") or (scaled and given == "number")
         profile = Profile(name, sample, thorough)
@@ -82,7 +89,10 @@ def check_options(columns: Columns, crosses: Iterable[Sequence[str]], names: Seq
                 )
             if option != "parts" and roles.setdefault(fold(pattern), option) != option:
                 raise UsageError(f"{pattern} is given two roles")
-    features = [name for name in names if columns.reads(name) and not columns.is_special(name)]
+    check_crosses(crosses, [n for n in names if columns.reads(n) and not columns.is_special(n)])
+
+
+def check_crosses(crosses: Iterable[Sequence[str]], features: Sequence[str]) -> None:
     folded = set(map(fold, features))
     for name in sorted({name for cross in crosses for name in cross} - {WILDCARD}):
         if fold(name) not in folded:

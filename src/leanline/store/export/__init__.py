@@ -12,8 +12,8 @@ from leanline.learn.loop import FIRST_SLOT, INTERCEPT
 from leanline.model.scorer import Scorer
 from leanline.read.columns import from_numpy, string_array
 from leanline.settings import Settings
-from leanline.store import file
-from leanline.store.atomic import replacing
+from leanline.store import file, seal
+from leanline.store.atomic import check_output, replacing
 from leanline.store.csv_text import csv_header, csv_rows
 
 
@@ -40,6 +40,9 @@ def export(model: file.Stored, path: Path, max_weights: int | None) -> None:
     kind, most = path.suffix.lower(), Settings(max_weights=max_weights).max_weights
     if kind not in (".parquet", ".csv", ".json"):
         raise UsageError(f"cannot export to {path}: the name must end in .parquet, .csv or .json")
+    check_output(path, is_model=kind == ".parquet")
+    if seal.of(path) and file.has_training_state(path):
+        raise UsageError(f"{path} is a model that can go on learning. Name another file")
     scorer = model.scorer(most)
     if kind == ".parquet":
         file.save(scorer.exported(most), path)
