@@ -75,9 +75,9 @@ def test_dead_ids_go_before_live_ones_and_a_weekday_stays(limit):
         rows < 200_000, rng.integers(500, size=len(rows)), 500 + rng.integers(40, size=len(rows))
     )
     margin = np.where(ad < 500, 2, 0.5) * (-1) ** ad + (weekday == 0)
-    table = pd.DataFrame({"ad": ad, "day": weekday, "once": np.where(rows % 500, -1, rows)})
+    table = pd.DataFrame({"ad": ad, "day": weekday, "once": np.where(rows % 100, -1, rows)})
     table["label"] = rng.random(len(rows)) < 1 / (1 + np.exp(-margin))
     model = leanline.train(table, category="*", forget=True, shuffle=False, **SLOW, **limit)
     kept = weights(model)
     assert {"day=0", *(f"ad={live}" for live in range(500, 540))} <= kept.keys()
-    assert sum(f"ad={dead}" in kept for dead in range(500)) < 350
+    assert sum(f"ad={dead}" in kept for dead in range(500)) < 100

@@ -117,6 +117,16 @@ def test_a_model_of_format_1_opens_whole():
     assert sparse.predict_one({"user^u1": 1, "ad^a3": 1}) == pytest.approx(expected["export"])
 
 
+def test_a_model_of_format_2_opens_whole():
+    """It has every role, other parts than the usual, a cross, forgetting, a mean and a sketch."""
+    expected = json.loads((DATA / "format-2.json").read_text())
+    model, rows = leanline.load(DATA / "format-2.model"), expected["rows"]
+    assert model.predict(rows).tolist() == pytest.approx(expected["scores"], rel=1e-12)
+    assert model.learn(rows).predict(rows).tolist() == pytest.approx(expected["after"], rel=1e-9)
+    export = leanline.load(DATA / "format-2.parquet")
+    assert export.predict(rows).tolist() == pytest.approx(expected["export"], rel=1e-12)
+
+
 def test_a_model_can_be_saved_as_the_program_ends():
     program = "import atexit, leanline; atexit.register(leanline.train('a.vw').save, 'm')"
     write("a.vw", vw_text(50))

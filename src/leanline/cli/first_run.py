@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 from leanline.jit import compiler
 from leanline.learn import metrics
+from leanline.learn.averaging import with_mean
+from leanline.learn.forgetting import with_forgetting
 from leanline.learn.loop import learning_loop, scoring_loop
 from leanline.learn.losses import loss_named
 from leanline.learn.methods import method_named
@@ -22,6 +24,7 @@ from leanline.vocabulary import index
 def compiling_ahead(settings: Settings) -> Iterator[None]:
     def start() -> None:
         command = [sys.executable, "-Pm", __name__, settings.method, settings.loss or "logistic"]
+        command += ["self-tuning"] if settings.learning_rate is None else []
         nowhere = subprocess.DEVNULL
         with contextlib.suppress(OSError):  # then this process compiles everything
             helper = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
@@ -35,12 +38,15 @@ def compiling_ahead(settings: Settings) -> Iterator[None]:
         yield
 
 
-def _compile(method_name: str, loss_name: str) -> None:
+def _compile(method_name: str, loss_name: str, self_tuning: str = "") -> None:
     method, loss = method_named(method_name), loss_named(loss_name)
     scoring = scoring_loop(method.weight, len(method.fields), loss, method.name)
     learning = scoring, learning_loop(method, loss), weight_reader(method)
     others = index.build, index.look_up, index.admit, metrics.tally, metrics.merge_neighbours
     compiler.compile_now(*learning, *others)
+    forgetting = with_forgetting(method)
+    for each in (with_mean(forgetting), forgetting, with_mean(method)) if self_tuning else ():
+        compiler.compile_now(learning_loop(each, loss), weight_reader(each))
 
 
 if __name__ == "__main__":

@@ -18,13 +18,13 @@ _PLACE_BITS = 33
 
 @contextlib.contextmanager
 def pinned(df: DataFrame) -> Iterator[None]:
-    """Adaptive execution cuts what comes from a shuffle differently in each job, so such a frame is
-    kept on the executors' disks meanwhile."""
+    """Adaptive execution cuts what comes from a shuffle differently in each job, and rows from the
+    driver have no partitions until they are sent. Those are kept on the executors meanwhile."""
     with contextlib.redirect_stdout(io.StringIO()) as plan:
         df.explain()
     with contextlib.ExitStack() as stack:
         steps = plan.getvalue().partition("InMemoryRelation")[0]
-        if " Exchange " in steps:
+        if "Exchange " in steps or "LocalTableScan" in steps:
             stack.callback(df.persist(StorageLevel.DISK_ONLY).unpersist)
             df.count()
         yield
