@@ -90,9 +90,9 @@ class RecordMoves(NamedTuple):
 
 @functools.cache
 def records(count: int) -> RecordMoves:
-    """The moves for records of `count` fields. The first two travel as one 16-byte pair."""
+    """The moves for records of `count` fields. They travel in 16-byte pairs."""
     kind = types.UniTuple(Vector(FLOAT, WIDTH), count)
-    singles = range(2, count) if count > 1 else range(1)
+    pairs, singles = range(0, count - 1, 2), range(count - count % 2, count)
 
     def pointers(emit: Emitter, array: Any, base: Any, places: Any, at: Any) -> list[Any]:
         builder = emit.builder
@@ -100,11 +100,14 @@ def records(count: int) -> RecordMoves:
         offsets = [builder.load(builder.gep(first, [INT(lane)])) for lane in range(WIDTH)]
         return [emit.address(array, builder.add(base, o), FLOAT, count) for o in offsets]
 
+    def pair_at(builder: Any, start: Any, field: int) -> Any:
+        return builder.bitcast(builder.gep(start, [INT(field)]), _PAIR.as_pointer())
+
     def gather(emit: Emitter, *where: Any) -> Any:
         builder, starts, fields = emit.builder, pointers(emit, *where), []
-        if count > 1:
-            pairs = [builder.load(builder.bitcast(p, _PAIR.as_pointer()), align=8) for p in starts]
-            fields = unzipped(builder, pairs)
+        for field in pairs:
+            loaded = [builder.load(pair_at(builder, p, field), align=8) for p in starts]
+            fields += unzipped(builder, loaded)
         for field in singles:
             values = [builder.load(builder.gep(start, [INT(field)])) for start in starts]
             fields.append(vector_of(builder, values))
@@ -114,9 +117,9 @@ def records(count: int) -> RecordMoves:
         builder = emit.builder
         fields = cgutils.unpack_tuple(builder, operands[-1])
         for lane, start in enumerate(pointers(emit, *operands[:-1])):
-            if count > 1:
-                pair = shuffle(builder, fields[0], fields[1], [lane, WIDTH + lane])
-                builder.store(pair, builder.bitcast(start, _PAIR.as_pointer()), align=8)
+            for field in pairs:
+                pair = shuffle(builder, fields[field], fields[field + 1], [lane, WIDTH + lane])
+                builder.store(pair, pair_at(builder, start, field), align=8)
             for field in singles:
                 value = builder.extract_element(fields[field], INT(lane))
                 builder.store(value, builder.gep(start, [INT(field)]))

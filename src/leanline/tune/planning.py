@@ -8,6 +8,7 @@ from leanline.errors import DataError
 from leanline.features.encoder import settled
 from leanline.features.labels import Target, settle_target
 from leanline.features.schema import SAMPLE_ROWS
+from leanline.learn import averaging
 from leanline.learn.losses import loss_named
 from leanline.model.learner import Learner
 from leanline.model.plan import SEARCH_GROWTH, Plan
@@ -84,5 +85,7 @@ def revised_plan(
         schema = new.schema.with_columns(c for c in absent if columns.reads(c.name))
         new = new.but(schema=dataclasses.replace(schema, header=plan.schema.header))
     else:
+        if rows >= averaging.LENGTH and plan.chosen.get("average"):  # its field is of no more use
+            plan = plan.choosing(average=False)
         new = Search(plan, opening, known, start).run()
     return new.but(next_search=SEARCH_GROWTH * (rows + opening.rows)).finding(revised_at=rows)

@@ -123,7 +123,8 @@ class Search:
     def _may_average(self) -> bool:
         is_open = self._plan.is_self_tuned and self._plan.given.average is None
         is_possible = not (self._known.merged or self._is_revision or self._judge.is_progressive)
-        return is_open and is_possible and self._opening.rows < averaging.LENGTH
+        expected = self._opening.rows * (2 if self._opening.is_full else 1)
+        return is_open and is_possible and expected < averaging.LENGTH
 
     def _choose_rates(self, guess: Rule) -> None:
         """And the order. A shuffled model owes nothing to the luck of its last rows, so the rows'
@@ -156,7 +157,10 @@ class Search:
             # Until it has come round again, a weekday only soaks up what the rest have to learn.
             faint = dict.fromkeys(times, parts.USUAL["timestamp"] | parts.FAINT)
             self._try(encodings.with_parts(self._plan, faint), -NEAR_TIE)
-        crossed = self._with_crosses() if self._plan.finds_crosses else None
+        crossed, rows = None, len(self._judge.sample)
+        if self._plan.finds_crosses and rows > self._plan.findings.get("crossed_rows", 0):
+            self._plan = self._plan.finding(crossed_rows=rows)  # as few again would show no more
+            crossed = self._with_crosses()
         self._prune(numbers)
         if crossed:
             crossed._prune(numbers)
