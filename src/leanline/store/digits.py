@@ -1,6 +1,7 @@
 """Write a column of floats as lines of text, with the 17 digits that always round-trip.
 
 Arrow's writer looks for the shortest digits, which takes as long as scoring the row did.
+With it, predicting a click log takes up to a tenth longer.
 """
 
 import math

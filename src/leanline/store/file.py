@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import io
 import json
 import os
@@ -72,8 +73,7 @@ def _write(model: Stored, file: BinaryIO, progress: Callable[[int], None]) -> No
             store_schema=False,
         ) as writer:
             for batch in _slot_batches(model.vocabulary, records, schema):
-                writer.write_batch(batch)
-                sink.send()
+                sink.send(meanwhile=functools.partial(writer.write_batch, batch))
             writer.add_key_value_metadata(
                 {"leanline": json.dumps(_describe(model) | {"seal": seal.UNSIGNED})}
             )

@@ -88,7 +88,7 @@ class OrderWatch:
     """Follows the labels of a run, as a whole and in each of its sources."""
 
     def __init__(self) -> None:
-        self._whole, self._part = _Labels(), _Labels()
+        self._whole = self._part = _Labels()
         self._source: Source | None = None
         self._worst_part = Order.MIXED
 
@@ -99,7 +99,8 @@ class OrderWatch:
         self._source, labels = source, labels[~np.isnan(labels)]
         if len(labels):
             self._whole.add(labels)
-            self._part.add(labels)
+            if self._part is not self._whole:
+                self._part.add(labels)
 
     def _of_parts(self) -> Order:
         order = self._part.order(TREND, CLIMB)
