@@ -89,14 +89,18 @@ def single_rows(options) -> None:
     rows, labels = table.drop_columns("label").to_pylist(), table["label"].to_pylist()
     one_hot = [{f"{k}={v}": 1 for k, v in row.items() if v is not None} for row in rows]
     ours = leanline.Model(category="*", **SETTINGS)
+    names = list(rows[0])
+    crossed = leanline.Model(category="*", cross=[names[13:15], names[15:17]], **SETTINGS)
     vw = vowpalwabbit.Workspace(arg_list=[*VW_FLAGS, "--quiet"])
     river = linear_model.LogisticRegression(optim.FTRLProximal(alpha=0.05, beta=1, l1=1, l2=0))
     calls = {
         "River learn_one, given one-hot dicts": lambda: list(map(river.learn_one, one_hot, labels)),
         "Vowpal Wabbit learn, given a line": lambda: list(map(vw.learn, lines)),
         "leanline learn_one": lambda: list(map(ours.learn_one, rows, labels)),
+        "leanline learn_one, two crosses": lambda: list(map(crossed.learn_one, rows, labels)),
         "Vowpal Wabbit predict, given a line": lambda: list(map(vw.predict, lines)),
         "leanline predict_one": lambda: list(map(ours.predict_one, rows)),
+        "leanline predict_one, two crosses": lambda: list(map(crossed.predict_one, rows)),
     }
     found = best_calls(calls, options.repeats + 2)
     show(
