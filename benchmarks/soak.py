@@ -24,6 +24,8 @@ HEADER = b"label,site,ad,user\n"
 FLAGS = ["--memory", "256MB", "--checkpoint-every", "2000000", "--quiet"]
 PHASES, PERIODS = np.random.default_rng(0).uniform([0, 200], [7, 2000], (SITES, 2)).T
 
+TUNED = "learning_rate", "beta", "l1", "forget", "cross"
+
 GROWTH = 1.15
 """Flat memory: the last quarter's peak is within this ratio of the second quarter's."""
 
@@ -119,8 +121,9 @@ def main(options) -> None:
             losses["the last tenth, frozen"].append(frozen_loss(model, range(count - tenth, count)))
         feed(fresh, range(count - tenth, count), kill=False)
         for model in live, fresh:
-            last = run([*LEANLINE, "inspect", model, "--json"]).json["last_run"]
-            losses["the last tenth, learning"].append(last["loss"])
+            found = run([*LEANLINE, "inspect", model, "--json"]).json
+            losses["the last tenth, learning"].append(found["last_run"]["loss"])
+            print(model.name, {name: found["settings"].get(name) for name in TUNED})
 
     print(f"{learned['rows']:,} rows learned in {seconds:.0f} s, {learned['evicted']:,} evicted")
     print(f"{caller.answered:,} requests answered, {caller.failed} failed")

@@ -77,6 +77,8 @@ class Judge:
     """In place of the rules' own, which may know the later rows."""
     ceiling: float = math.inf
     """On the loss of one row."""
+    doubts: float = 0.5
+    """The standard errors by which a step must gain, so that a few rows leave the start alone."""
 
     def but(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

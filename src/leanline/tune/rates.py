@@ -9,9 +9,6 @@ from leanline.tune.judge import Judge, Verdict
 from leanline.tune.sample import Sample
 from leanline.tune.scale import Scale, rounded
 
-DOUBTS = 0.5
-"""The standard errors by which a step must gain, so that a few rows leave the start alone."""
-
 LEAST_GAIN = 1e-4
 
 NEAR_TIE = 0.0015
@@ -94,7 +91,7 @@ class Climber:
             found, power = min(zip(verdicts, powers, strict=True), key=lambda pair: pair[0].loss)
             if found.loss == self.best.loss == float("inf") and "learning_rate" in self._names:
                 self.best = verdicts[-1]  # both diverged, so go down
-            elif found.gain_over(self.best, DOUBTS) > LEAST_GAIN:
+            elif found.gain_over(self.best, self.judge.doubts) > LEAST_GAIN:
                 self.best, powers = found, [power, 2 * power]
             else:
                 break
@@ -122,7 +119,7 @@ class Climber:
     def forget_unless_it_harms(self) -> Verdict:
         """The sample can't show the changes to come, so forgetting need not earn its place."""
         never, forgets = self.verdicts([self.best.rule.but(forget=on) for on in (False, True)])
-        self.best = never if never.gain_over(forgets, DOUBTS) > HARM else forgets
+        self.best = never if never.gain_over(forgets, self.judge.doubts) > HARM else forgets
         if forgets.gain_over(never) > NEAR_TIE:
             self.tune_rates()
         return self.best

@@ -32,6 +32,9 @@ FEWEST_ROWS = 400
 LEAST_GAIN = 0.005
 """For which a text takes more features."""
 
+MATURE, MATURE_DOUBTS = 8, 3.0
+"""A model that has learned so many times the rows at hand is changed only on sure evidence."""
+
 FLATTERY = 1.05
 """From this ratio of the loss on later rows to the progressive one, both are reported."""
 
@@ -70,6 +73,8 @@ class Search:
         horizon = horizon and math.ceil(horizon * len(sample) / opening.rows)
         is_ordered, shuffles = scales.has_order(sample.rows.labels), known.in_time
         self._judge = Judge(sample, horizon, start, is_ordered, shuffles)
+        if start and start.rows > MATURE * opening.rows:
+            self._judge = self._judge.but(doubts=MATURE_DOUBTS)
 
     def _sample(self, plan: Plan) -> Sample:
         return Sample.of(plan, self._picked, self._seed)
