@@ -32,6 +32,8 @@ FEWEST_ROWS = 400
 LEAST_GAIN = 0.005
 """For which a text takes more features."""
 
+PILOT_ENTRIES = 1 << 19
+
 MATURE, MATURE_DOUBTS = 8, 3.0
 """A model that has learned so many times the rows at hand is changed only on sure evidence."""
 
@@ -157,7 +159,8 @@ class Search:
             for part in parts.PAIRS, parts.SUBWORDS:
                 columns = self._plan.schema.columns
                 more = {name: columns.parts_of(columns[name]) | part for name in texts}
-                self._try(encodings.with_parts(self._plan, more), LEAST_GAIN, doubts=1)
+                if self._shows_promise(plan := encodings.with_parts(self._plan, more)):
+                    self._try(plan, LEAST_GAIN, doubts=1)
         if recodes and (times := encodings.open_columns(self._plan, "timestamp")):
             # Until it has come round again, a weekday only soaks up what the rest have to learn.
             faint = dict.fromkeys(times, parts.USUAL["timestamp"] | parts.FAINT)
@@ -173,6 +176,15 @@ class Search:
                 self._plan, self._climber = crossed._plan, crossed._climber
         if self._climber is not before:
             self._climber.tune_rates()
+
+    def _shows_promise(self, plan: Plan) -> bool:
+        """Whether features that multiply the work gain anything on a part of a large sample."""
+        climber, sample = self._climber, self._climber.judge.sample
+        if sample.entries < 2 * PILOT_ENTRIES:
+            return True
+        picked = self._opening.spaced(len(sample) * PILOT_ENTRIES // sample.entries + 1)
+        before, after = (climber.on(Sample.of(p, picked, self._seed)) for p in (self._plan, plan))
+        return after.fine_tune().gain_over(before.fine_tune()) > 0
 
     def _try(self, plan: Plan | None, least_gain: float, doubts: float = 0) -> None:
         """Take other features if they gain so much."""
