@@ -39,6 +39,9 @@ LEAST_NATS, PEER_SHARE = 4.0, 0.2
 """What a proposal must gain, and how much of the best one's gain, so that none gets in on the back
 of the others."""
 
+LEAST_IN_ORDER = 0.1
+"""Residuals of a model that follows the latest rows hide most of a gain, so the judge is asked."""
+
 LEAST_GAIN, DOUBTS = 3e-4, 1.0
 """The share of the loss that each cross must save, beyond so many standard errors."""
 
@@ -174,7 +177,8 @@ class _Finder:
         while finalists and len(proposed) < min(AT_ONCE, MOST_CROSSES - len(self.crosses)):
             best, *finalists = ranked(finalists, self._rows)
             nats = gain(best, self._rows, taken=True)
-            if nats < max([LEAST_NATS, *(PEER_SHARE * other for other in proposed.values())]):
+            least = LEAST_IN_ORDER if climber.judge.is_ordered else LEAST_NATS
+            if nats < max([least, *(PEER_SHARE * other for other in proposed.values())]):
                 break
             proposed[best], finalists = nats, finalists[: FINALISTS // 2]
         return proposed
