@@ -141,7 +141,7 @@ def test_epoch_times_are_told_from_ids_by_their_name():
     assert leanline.train(table(cells, "user"), **FIXED).columns == {"user": "number"}
 
 
-@pytest.mark.parametrize("dirt", ["inf", "1e999", "1,5"])
+@pytest.mark.parametrize("dirt", ["１２", "inf", "1e999", "1,5"])
 def test_a_dirty_cell_is_a_bad_row_and_not_a_change_of_role(dirt):
     rows = table([*range(30), dirt, *range(30)])
     with pytest.raises(leanline.DataError, match=r"row 31: column 'x': .* is not a finite number"):

@@ -159,7 +159,8 @@ def is_word(cells: Cells, cell: int, form: int) -> bool:
     data, (start, end) = cells.data, span(cells, cell)
     digits = letters = False
     for at in range(start, end):
-        digits |= is_digit(data[at])
+        is_full_width = data[at] == 0xEF and data[at + 1] == 0xBC and 0x90 <= data[at + 2] <= 0x99
+        digits |= is_digit(data[at]) or is_full_width
         letters |= ord("a") <= data[at] | 0x20 <= ord("z")
     infinite = is_not_finite(data, start, end) or math.isinf(parse_number_rarely(data, start, end))
     return (letters or not digits) and not infinite
