@@ -41,9 +41,10 @@ def check_output(
             raise UsageError(f"writing {path} would overwrite {other}, which this run also uses")
     if overwrite or is_special(path) or not path.exists() or not path.stat().st_size:
         return
-    if seal.of(path) and not is_model:
+    holds_model = seal.of(path) is not None
+    if holds_model and not is_model:
         raise UsageError(f"{path} is a model. Remove it first, or name another file")
-    if is_model and not seal.of(path) and (format_by_name(path) or path.suffix in _TEXT):
+    if is_model and not holds_model and (format_by_name(path) or path.suffix in _TEXT):
         raise UsageError(f"{path} holds data, not a model. Remove it first, or name another file")
 
 

@@ -16,15 +16,16 @@ class PredictionLog:
     def __init__(self, learner: Learner, sources: Sequence[Source], options: RunOptions) -> None:
         assert options.predictions is not None
         self._learner, self._sources, self._options = learner, sources, options
-        self._path, self._kept = options.predictions, self._kept_bytes()
+        self._path = options.predictions
+        self._kept = self._kept_bytes()
         self._writer: PredictionWriter | None = None
         if is_parquet(self._path) and (self._kept or options.checkpoint_every):
             raise UsageError(f"{self._path} can't be added to after a stop. Name a new .csv file")
 
     def _kept_bytes(self) -> int | None:
         """Rows of a file since the last checkpoint will come again. Those of a stream won't."""
-        options, path = self._options, self._options.predictions
-        if not (path and options.output):
+        options, path = self._options, self._path
+        if not options.output:
             return None
         size = path.stat().st_size if path.is_file() else 0
         name, recorded = self._learner.ledger.predictions or ("", 0)

@@ -67,7 +67,7 @@ class Run:
         """Of the run, unless those are the model's; then, on a live input, of recent rows."""
         self._is_new = learner.plan.is_blank
         self._place = Place(learner.ledger, sources, reading, options)
-        self._rereadable = all(source.rereadable for source in sources)
+        self.rereadable = all(source.rereadable for source in sources)
         self._log = PredictionLog(learner, sources, options) if options.predictions else None
         self._changes = Changes(learner) if learner.rows and not self._place.to_pass else None
         self._order: OrderWatch | None = None
@@ -120,7 +120,7 @@ class Run:
 
     def _look_at(self, batch: Batch) -> None:
         """A stream can be judged only as it goes by."""
-        if self._changes and self._changes.has_doubts and not self._rereadable:
+        if self._changes and self._changes.has_doubts and not self.rereadable:
             self._changes.see(batch)
 
     def _learn_all(self, feed: Feed, is_sorted: bool) -> None:

@@ -66,7 +66,7 @@ def _completed(new_run: Callable[[], Run], options: RunOptions) -> Run:
         try:
             run.execute()
         except SortedError:
-            if not (blank.is_blank and learner.rows and all(s.rereadable for s in run.sources)):
+            if not (blank.is_blank and learner.rows and run.rereadable):
                 raise
             learner.forget(blank)
             run = new_run()
@@ -96,8 +96,8 @@ def _validate(learner: Learner, validation: Validation, options: RunOptions) -> 
 
 def _save_progress(run: Run, options: RunOptions, stopped: bool) -> None:
     learner, output = run.learner, options.output
-    learned, from_files = learner.rows - run.first_row, all(s.rereadable for s in run.sources)
-    if not output or not learned or (learned < WORTH_SAVING and from_files and not stopped):
+    learned = learner.rows - run.first_row
+    if not output or not learned or (learned < WORTH_SAVING and run.rereadable and not stopped):
         return
     _save(learner, path := output if run.checkpoints else outputs.beside(options, "partial"))
     resume = "" if path == output else f" with --resume {shlex.quote(str(path))}"
