@@ -8,6 +8,7 @@ from leanline.errors import DataError, ModelError, UsageError
 if TYPE_CHECKING:
     from leanline.api import Model, load, train
 
+__version__ = "0.1.0"
 __all__ = ["DataError", "Model", "ModelError", "UsageError", "load", "train"]
 
 
@@ -16,3 +17,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return getattr(importlib.import_module("leanline.api"), name)
     raise AttributeError(f"module 'leanline' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -302,6 +302,7 @@ _BLANK_PREDICTIONS = {
     "hinge": 0.0,
     "squared": 0.0,
     "poisson": 1.0,
+    "quantile": 0.0,
     "softmax": None,
 }
 

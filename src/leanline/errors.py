@@ -1,11 +1,40 @@
 """The errors that leanline raises on purpose."""
 
 import importlib.util
+import re
+import shlex
 from collections.abc import Sequence
+
+QUOTES = "'\""
+_SWITCHES = ("force", "header", "overwrite", "shuffle", "skip_bad_rows")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_VALUE = rf"{_QUOTED}|\d\w*|[.,](?= or|$)|softmax|squared|poisson|adaptive|none"
+_OPTION = re.compile(
+    rf"(?<![\w/])(?:{_QUOTED}|-o(?: \(--output\))?(?!\w)|--(no-)?([a-z][-a-z\d]*)(?: ({_VALUE}))?)"
+)
 
 
 class LeanlineError(ValueError):
-    """An expected failure, whose message says what to do about it."""
+    """An expected failure, whose message says what to do about it. That is written with the command
+    line's flags, and shown elsewhere with Python's keywords."""
+
+    speaks_flags = False
+
+    def __str__(self) -> str:
+        text = super().__str__()
+        return text if self.speaks_flags else _OPTION.sub(_as_keyword, text)
+
+
+def _as_keyword(match: re.Match[str]) -> str:
+    negated, name, value = match.groups()
+    if not name:
+        return "`output`" if match[0][0] == "-" else match[0]
+    name = name.replace("-", "_")
+    if negated or name in _SWITCHES:
+        return f"{name}={not negated}" + (f" {value}" if value else "")
+    if not value:
+        return f"`{name}`"
+    return f"{name}={value if value.isdigit() or value[0] in QUOTES else repr(value)}"
 
 
 class DataError(LeanlineError):
@@ -30,8 +59,19 @@ def require_extra(extra: str, *modules: str) -> None:
         if importlib.util.find_spec(module) is None:
             raise MissingExtraError(
                 f"this needs {module}, which comes with leanline's '{extra}' extra. "
-                f'In a clone of leanline, run: pip install ".[{extra}]"'
+                f"Run: pip install {shlex.join(_requirements(extra)) or module}"
             )
+
+
+def _requirements(extra: str) -> list[str]:
+    """By their own names, which works however leanline was installed."""
+    from importlib import metadata
+
+    try:
+        lines = metadata.requires("leanline") or []
+    except metadata.PackageNotFoundError:
+        return []
+    return [line.partition(";")[0] for line in lines if re.search(f"extra == .{extra}.$", line)]
 
 
 def quoted(text: object, limit: int = 60) -> str:

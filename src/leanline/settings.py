@@ -8,7 +8,7 @@ import math
 import numbers
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args, get_origin
 
@@ -59,6 +59,8 @@ class Settings:
     """The label column. Default: label. Without a header, the columns are c1, c2, ..."""
     weight: str | None = setting(None, "labels")
     """A column of row weights."""
+    trials: str | None = setting(None, "labels")
+    """A column of how many trials each row stands for. The label counts those that succeeded."""
     category: Sequence[str] = setting((), "role")
     """Columns with one feature for each value. Every role is repeatable and takes globs."""
     number: Sequence[str] = setting((), "role")
@@ -67,20 +69,28 @@ class Settings:
     """Columns of free text."""
     timestamp: Sequence[str] = setting((), "role")
     """Columns of dates or epoch times, which give the hour and the weekday."""
+    tags: Sequence[str] = setting((), "role")
+    """Columns of cells such as a|b|c, with one feature for each tag."""
+    vector: Sequence[str] = setting((), "role")
+    """Columns of lists of numbers, with a number column for each position."""
     ignore: Sequence[str] = setting((), "role")
     """Columns to leave out."""
+    time_format: Sequence[str] = ()
+    """A strptime format, such as %d/%m/%Y, for the columns that it fits. Repeatable."""
     cross: Sequence[str] = ()
     """A,B: cross two to four columns or namespaces. Repeatable; '*,*' is all pairs, auto finds
     those that help, and none finds none. Default: auto when self-tuning."""
     parts: Sequence[str] = ()
-    """COL=A+B: the features of a number (line, bends, tails, values, ranges), a text (words,
-    pairs, subwords) or a timestamp (hour, weekday, faint). Repeatable, with globs. Default: those
-    that help, when self-tuning."""
+    """COL=A+B: the features of a number (line, bends, tails, values, ranges, scaled, raw), a text
+    (words, pairs, subwords) or a timestamp (hour, weekday, faint). Repeatable, with globs. Default:
+    those that help, when self-tuning."""
 
     method: MethodName = "ftrl"
     """The learning rule."""
     loss: LossName | None = None
     """Default: from the labels."""
+    quantile: float | None = setting(None, span=(1e-6, 1 - 1e-6))
+    """For the quantile loss: the share of labels that a prediction should cover. Default: 0.5."""
     learning_rate: float | None = setting(None, "method", "adjustable", span=_ABOVE_ZERO)
     """α. Default: tunes itself, and then so does the rest of the plan."""
     beta: float | None = setting(None, "method", "adjustable", span=_FROM_ZERO)
@@ -144,7 +154,7 @@ class Settings:
     def __post_init__(self) -> None:
         check_fields(self)
         tidy: dict[str, Any] = {
-            role: tuple(map(str, _listed(self, role))) for role in (*ROLES, "parts")
+            role: tuple(map(str, _listed(self, role))) for role in (*ROLES, "parts", "time_format")
         }
         tidy["cross"] = tuple(map(_cross, _listed(self, "cross")))
         classes = list(map(str, _listed(self, "classes")))
@@ -156,8 +166,13 @@ class Settings:
             raise UsageError("--cross none contradicts any other --cross")
         if self.memory_bytes < 1 << 16:
             raise UsageError("--memory must be at least 64KB")
-        if self.weight is not None and self.weight.casefold() == self.label.casefold():
-            raise UsageError("--label and --weight name the same column")
+        special = [name.casefold() for name in (self.label, self.weight, self.trials) if name]
+        if len(set(special)) < len(special):
+            raise UsageError("--label, --weight and --trials can't name the same column")
+        if self.quantile is not None and self.loss not in (None, "quantile"):
+            raise UsageError(f"--quantile has no use with the {self.loss} loss")
+        if self.trials and (self.loss not in (None, "logistic") or self.positive or self.classes):
+            raise UsageError("--trials takes the logistic loss, and no --positive or --classes")
 
     @property
     def memory_bytes(self) -> int:
@@ -205,7 +220,7 @@ def as_flags(settings: Mapping[str, Any]) -> str:
 
 def _listed(settings: Settings, name: str) -> list[Any]:
     value = getattr(settings, name)
-    return [value] if isinstance(value, str | int) else list(value)
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def _cross(cross: Any) -> str:

@@ -17,8 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import leanline
-from leanline.read.batches import cell_text
 from leanline.read.columns import text_cells
+from leanline.read.spelling import cell_text
 from tests.helpers import FIXED, clicks, csv_text, values, vw_text, weights, write
 
 ROWS = clicks(600)

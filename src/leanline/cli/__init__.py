@@ -40,6 +40,7 @@ def run(arguments: Sequence[str]) -> int:
 
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)
+    LeanlineError.speaks_flags = True
     try:
         app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
@@ -58,6 +59,8 @@ def run(arguments: Sequence[str]) -> int:
         return 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
+    finally:
+        LeanlineError.speaks_flags = False
     return 0
 
 

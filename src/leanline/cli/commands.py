@@ -6,22 +6,16 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from leanline import __version__
 from leanline.errors import UsageError, require_extra
 from leanline.read.options import ReadOptions
 from leanline.settings import Settings
 from leanline.training.options import RunOptions
 
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("leanline")
-
-
 app = App(
     name="leanline",
     help="Sparse online learning: linear models from click logs, text and streams.",
-    version=_version,
+    version=__version__,
     help_format="plaintext",
     suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative_iterable=(), show_default=False),

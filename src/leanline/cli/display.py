@@ -32,6 +32,7 @@ def figures(scores: Mapping[str, Any], loss: Loss) -> list[str]:
         "auc": "AUC",
         "rmse": "RMSE",
         "deviance": "deviance",
+        "coverage": "coverage",
     }
     names |= {"accuracy": "accuracy"} if "auc" not in scores else {}
     shown = [

@@ -217,7 +217,7 @@ def _new_members(terms: Terms, longest_row: int) -> _Members:
 
 def groups_in(rows: Rows) -> list[int]:
     groups = rows.groups[: rows.indptr[-1]]
-    return list(groups[distinct(groups.astype(np.uint64), groups == 0)[1]].tolist())
+    return list(groups[distinct(groups.astype(np.uint64), groups & 1 == 0)[1]].tolist())
 
 
 def crossed(

@@ -48,6 +48,13 @@ def read_labels(batch: Batch, schema: Schema) -> RawLabels:
     return read_sparse_labels(batch, schema.label)
 
 
+def first_fault(batch: Batch, schema: Schema) -> DataError | None:
+    """Of those that leave a row without a label."""
+    if table := as_table(batch, schema):
+        return next((table.error(row, why) for row, why in table.faults.items()), None)
+    return next(encode_sparse(batch, schema.label, Detail.KEYS).errors(), None)
+
+
 def sampled_cells(schema: Schema, sample: Sequence[tuple[Batch, I32]]) -> Samples:
     """Of these rows of these batches. Empty unless they are tables."""
     return [
@@ -66,6 +73,12 @@ def settled(
         _check_sparse_options(schema, [batch for batch, _ in sample])
         return dataclasses.replace(schema, kind="sparse")
     first, cells = tables[0], sampled_cells(schema, sample)
+    places = {tidy_name(name): at for at, name in enumerate(first.names or ())}
+    found = new_columns(schema.columns, cells, scaled, provisional)
+    schema = schema.with_columns(sorted(found, key=lambda c: places.get(c.name, len(places))))
+    if any(column.role == "vector" for column in found):  # whose positions are columns too
+        cells = sampled_cells(schema, sample)
+        schema = schema.with_columns(new_columns(schema.columns, cells, scaled, provisional))
     if first.names is not None or (first.source.path and sum(len(r) for _, r in cells) > 100):
         grids = [grid for grid, _ in cells]
         if first.maps:  # with the keys that are ignored
@@ -73,9 +86,6 @@ def settled(
         shown = (name for grid in grids for shape in grid.shapes for name in shape.names)
         known = itertools.chain(first.source.all_names, first.names or (), shown)
         check_options(schema.columns, schema.crosses, list(dict.fromkeys(known)))
-    places = {tidy_name(name): at for at, name in enumerate(first.names or ())}
-    found = new_columns(schema.columns, cells, scaled, provisional)
-    schema = schema.with_columns(sorted(found, key=lambda c: places.get(c.name, len(places))))
     return dataclasses.replace(schema, kind="table", header=schema.header or first.names or ())
 
 
@@ -84,6 +94,7 @@ def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
     options = {
         **columns.given_roles.by_value,
         "weight": columns.weight,
+        "trials": columns.trials,
         "parts": columns.given_parts.by_value,
     }
     for option, given in (options | {"label": schema.label != "label"}).items():
@@ -116,13 +127,15 @@ def encode(
     detail: Detail = Detail.KEYS,
     teaching: slice | None = None,
     halts: bool = False,
+    growing: bool = True,
 ) -> Examples:
-    """If names are asked for, the batch is to be learned. The rows in `teaching` are learned next,
-    up to a bad one if that `halts` learning, and the result's schema has what they teach: new
-    columns, and the scales of numbers. Without them it has no schema if they would teach it any."""
-    growing, detail = detail > Detail.KEYS, Detail.ALL if schema.crosses else detail
+    """If names are asked for, the batch is to be learned, unless the schema is not `growing`. The
+    rows in `teaching` are learned next, up to a bad one if that `halts` learning, and the result's
+    schema has what they teach: new columns, and the scales of numbers. Without them it has no
+    schema if they would teach it any."""
+    growing, detail = growing and detail > Detail.KEYS, Detail.ALL if schema.crosses else detail
     if (table := as_table(batch, schema)) is None:
-        examples = encode_sparse(batch, schema.label, detail)
+        examples = encode_sparse(batch, schema.label, detail, growing)
         examples.schema = schema
         if labelled:
             assert schema.target is not None
@@ -135,8 +148,8 @@ def encode(
     is_new = growing and any(binding.unknown for binding in bound.bindings)
     newcomers = new_columns(schema.columns, [(bound.grid, bound.data_rows())]) if is_new else []
     if newcomers and teaching:
-        bound = BoundTable(table, schema.with_columns(newcomers), labelled, growing)
+        return encode(batch, schema.with_columns(newcomers), labelled, detail, teaching, halts)
     examples = bound.encode(detail, teaching, halts)
-    if newcomers and not teaching:
+    if newcomers:
         examples.schema = None
     return examples

@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -112,9 +112,7 @@ def set_classes(examples: Examples, raw: RawLabels, target: Target) -> None:
     # 0 and -1 each spell the negative class, but side by side one of them means something else.
     spellings = [canonical(name) for name in raw.names]
     foreign = {"0", "-1"} - set(target.classes) if {"0", "-1"} <= set(spellings) else set()
-    strict = Target(
-        target.loss, target.classes, {n: c for n, c in target.codes.items() if n not in foreign}
-    )
+    strict = replace(target, codes={n: c for n, c in target.codes.items() if n not in foreign})
     codes, reasons = np.full(len(raw.names) + 1, np.nan), {}
     for i, name in enumerate(raw.names):
         try:
@@ -143,5 +141,21 @@ def set_numbers(
         return f"the label {text(row)!r} does not have the decimal mark of its column"
 
     examples.labels = np.where(unlabelled, np.nan, numbers)
-    good = (numbers >= target.lowest) & (numbers < LARGEST_VALUE)
+    good = (numbers >= target.lowest) & (numbers <= 1 if target.rates else numbers < LARGEST_VALUE)
     examples.reject(np.flatnonzero(~good & ~unlabelled), explain)
+
+
+def set_successes(
+    examples: Examples,
+    successes: F64,
+    trials: F64,
+    unlabelled: np.ndarray,
+    text: Callable[[int], str],
+) -> None:
+    """A row has the loss of all its trials: their rate is its label, and their count its weight."""
+    good = (successes >= 0) & (successes <= trials) & (trials <= HEAVIEST) & ~unlabelled
+    rates = np.divide(successes, trials, np.zeros(len(good)), where=good & (trials > 0))
+    examples.labels = np.where(good, rates, np.nan)
+    examples.weights = examples.weights * np.where(good, trials, 1.0)
+    bad = np.flatnonzero(~good & ~unlabelled)
+    examples.reject(bad, lambda row: f"there can't be {text(row)} that succeeded")

@@ -97,8 +97,14 @@ def default_seed() -> Word:
 
 @inline
 def group_of(seed: Word) -> Word:
-    """The positive 32-bit id by which crosses know a column or namespace."""
+    """The odd 32-bit id by which crosses know a column or namespace."""
     return seed >> np.uint64(32) | np.uint64(1)
+
+
+@inline
+def uncrossed(group: Word) -> Word:
+    """For those of its features that take no part in crosses."""
+    return np.uint64(group) ^ np.uint64(1)
 
 
 @kernel

@@ -3,25 +3,31 @@
 import collections
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 from leanline.errors import DataError, UsageError, listed, quoted
 from leanline.features.rows import LARGEST_VALUE
 from leanline.read.options import fold
+from leanline.read.spelling import LIST_MARK
 
 MOST_CLASSES = 10_000
 RARE_SHARE = 0.4
 MOST_DOUBTFUL = 20
 """So few distinct integers could be classes, ratings or counts."""
 
+MOST_NUMBERED, THIN_TAIL = 1000, 0.01
 UNSEEN = "(not seen yet)"
 """The other class, while single rows have shown only one."""
 
 _PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive"))
 _USUAL = {name: float(code) for pair in _PAIRS for code, name in enumerate(pair)}
-_MISSING = {"", "nan", "null"}
+_INITIALS = (("f", "t"), ("n", "y"))
+"""They mean false and true only as a pair."""
+_MISSING = {"", "nan", "null", "\\n"}
+_LISTS = "a label is a list. Give each row one label, and train a model for each that may coincide"
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?")
 _WHOLE = re.compile(r"([-+]?)0*([0-9]+)(\.0*)?")
 
@@ -46,6 +52,21 @@ class Target:
     codes: Mapping[str, float]
     """By canonical spelling."""
     lowest: float = -LARGEST_VALUE
+    rates: bool = False
+    """Whether a label of two classes may be any number from 0 to 1."""
+    rest: bool = False
+    """Whether any other label is negative."""
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.rates or not self.classes
+
+    def takes(self, label: str) -> bool:
+        try:
+            self.code(label)
+        except BadLabelError:
+            return False
+        return True
 
     def code(self, label: str) -> float:
         """A label as the loop takes it: 0 or 1, a class's index, or the number itself."""
@@ -54,6 +75,17 @@ class Target:
             return self.codes[name]
         if name in _MISSING:
             raise BadLabelError("the label is missing")
+        if LIST_MARK in name:
+            raise BadLabelError(_LISTS)
+        if self.rest:
+            return 0.0
+        if self.rates:
+            if _is_rate(name):
+                return float(name)
+            raise BadLabelError(
+                f"the label {quoted(label)} is not a rate from 0 to 1, as the first ones were. If "
+                "it is no mistake, pass --loss squared"
+            )
         if self.classes:
             raise BadLabelError(
                 f"the label {quoted(label)} is not one of the classes "
@@ -68,7 +100,7 @@ class Target:
     def with_class(self, label: str) -> "Target | None":
         """With room for a new label, if it can be a class."""
         name, classes = canonical(label), self.classes
-        if name in _MISSING or name in self.codes or not classes:
+        if name in _MISSING or LIST_MARK in name or self.takes(label) or self.is_numeric:
             return None
         if UNSEEN in classes:
             at = classes.index(UNSEEN)
@@ -84,9 +116,19 @@ class Target:
         return replace(self, classes=classes, codes={**self.codes, name: float(at)})
 
     def values(self) -> list[Any]:
-        """The classes as Python would have them: integers if they all are."""
-        whole = all(re.fullmatch(r"-?[1-9]\d{0,17}|0", name) for name in self.classes)
-        return [int(name) for name in self.classes] if whole else list(self.classes)
+        """The classes as Python would have them: booleans, integers or floats if they all are."""
+        names = list(map(canonical, self.classes))
+        if set(names) <= {"false", "true"}:
+            return [name == "true" for name in names]
+        whole = [bool(_WHOLE.fullmatch(name)) for name in names]
+        if all(map(_NUMBER.fullmatch, names)) and not any(
+            len(n) > 18 for n in compress(names, whole)
+        ):
+            return list(map(int if all(whole) else float, names))
+        return list(self.classes)
+
+
+RATES = Target("logistic", ("0", "1"), {"0": 0.0, "1": 1.0}, lowest=0.0, rates=True)
 
 
 def settle_target(
@@ -105,6 +147,11 @@ def settle_target(
         if (name := canonical(label)) not in _MISSING:
             counts[name] += count
             spelled.setdefault(name, name if _WHOLE.fullmatch(name) else label)
+    if any(LIST_MARK in name for name in counts):
+        raise DataError(_LISTS)
+    may_be_rates = loss in (None, "logistic") and not classes and positive is None
+    if may_be_rates and _are_rates(counts if loss else _without_strays(counts)):
+        return RATES
     if classes:
         names = list(dict.fromkeys(map(canonical, classes)))
         if len(names) < 2 or len(names) < len(classes):
@@ -114,7 +161,9 @@ def settle_target(
     if not names:
         raise DataError("none of the first rows has a label")
 
-    task = task or ("binary" if positive is not None else _task_of(names, bool(classes), patient))
+    task = task or (
+        "binary" if positive is not None else _task_of(names, counts, bool(classes), patient)
+    )
     loss = loss or {"binary": "logistic", "multiclass": "softmax", "regression": "squared"}[task]
     if task != "binary" and positive is not None:
         raise UsageError(f"--positive has no use with the {loss} loss")
@@ -123,7 +172,8 @@ def settle_target(
             raise UsageError(f"--classes has no use with the {loss} loss")
         return Target(loss, (), {})
     if task == "binary":
-        return _two_classes(loss, names, counts, spelled, positive, patient)
+        target = _two_classes(loss, names, counts, spelled, positive, patient)
+        return replace(target, rest=positive is not None and not classes)
     if len(names) > MOST_CLASSES:
         raise DataError(f"the labels have {len(names):,} classes, over the limit of 10,000")
     if len(names) < 2 and patient:
@@ -137,7 +187,7 @@ def settle_target(
 
 def is_by_rarity(target: Target) -> bool:
     """Whether nothing but their counts says which of two classes is positive."""
-    return len(target.codes) == 2 and target.loss != "softmax" and not _are_usual([*target.codes])
+    return len(target.codes) == 2 and target.loss != "softmax" and not _usual_codes([*target.codes])
 
 
 def _in_order(name: str) -> tuple[float, str]:
@@ -156,19 +206,40 @@ def _without_strays(counts: collections.Counter[str]) -> list[str]:
     rest = sum(counts[name] for name in names) - sum(counts[name] for name in pair)
     usual = len(pair) == 2 and {_USUAL.get(name) for name in pair} == {0, 1}
     rare = rest <= max(1, counts.total() // 200) and 10 * rest < counts[pair[-1]] if pair else False
-    if rare and (usual or not numeric) and not _are_usual(names):
+    if rare and (usual or not numeric) and not _usual_codes(names):
         return pair
     return names
 
 
-def _are_usual(names: Sequence[str]) -> bool:
-    return all(name in _USUAL for name in names) and not {"0", "-1"} <= set(names)
+def _usual_codes(names: Sequence[str]) -> Mapping[str, float]:
+    """If the labels themselves say which is positive."""
+    for codes in _USUAL, *({no: 0.0, yes: 1.0} for no, yes in _INITIALS):
+        if codes.keys() >= set(names) and not {"0", "-1"} <= set(names):
+            return codes
+    return {}
 
 
-def _task_of(names: list[str], are_classes: bool, patient: bool) -> str:
+def _is_rate(name: str) -> bool:
+    return bool(_NUMBER.fullmatch(name)) and 0 <= float(name) <= 1
+
+
+def _are_rates(names: Collection[str]) -> bool:
+    return all(map(_is_rate, names)) and not set(names) <= {"0", "1"}
+
+
+def _are_class_numbers(numbers: Mapping[int, int]) -> bool:
+    """Given their counts. They run from 0 or 1 with hardly a gap, and without the thin upper tail
+    of a quantity."""
+    low, high = min(numbers), max(numbers)
+    top = sum(count for number, count in numbers.items() if number > 0.9 * high)
+    is_run = low in (0, 1) and high <= MOST_NUMBERED and len(numbers) > 0.9 * (high - low + 1)
+    return is_run and top > THIN_TAIL * sum(numbers.values())
+
+
+def _task_of(names: list[str], counts: Mapping[str, int], are_classes: bool, patient: bool) -> str:
     whole = all(_WHOLE.fullmatch(name) for name in names)
     numeric = all(_NUMBER.fullmatch(name) for name in names)
-    if _are_usual(names) or (len(names) == 2 and (whole or not numeric or are_classes)):
+    if _usual_codes(names) or (len(names) == 2 and (whole or not numeric or are_classes)):
         return "binary"
     if are_classes or not numeric:
         if len(names) > 100 and all(re.fullmatch(r"[-+$€£]?[\d.,\s]+[%€]?", n) for n in names):
@@ -187,6 +258,11 @@ def _task_of(names: list[str], are_classes: bool, patient: bool) -> str:
             f"the labels ({_listed(names)}) could be classes, ratings or counts. "
             "Say which with --loss softmax, --loss squared or --loss poisson"
         )
+    if whole and patient and _are_class_numbers({int(name): counts[name] for name in names}):
+        raise DataError(
+            f"the labels ({_listed(names)}) look like the numbers of {len(names)} classes, which "
+            "'--loss' must confirm: --loss softmax, or --loss squared if they are a quantity"
+        )
     return "regression"
 
 
@@ -199,10 +275,10 @@ def _two_classes(
     patient: bool,
 ) -> Target:
     chosen = None if positive is None else canonical(positive)
-    if _are_usual(names) and chosen in (None, *_USUAL):
-        pair = max(_PAIRS, key=lambda pair: sum(name in pair for name in names))
-        flip = chosen is not None and _USUAL[chosen] == 0
-        codes = {name: 1 - code if flip else code for name, code in _USUAL.items()}
+    if (usual := _usual_codes(names)) and chosen in (None, *usual):
+        pair = max(_PAIRS + _INITIALS, key=lambda pair: sum(name in pair for name in names))
+        flip = chosen is not None and usual[chosen] == 0
+        codes = {name: 1 - code if flip else code for name, code in usual.items()}
         no, yes = (spelled.get(name, name) for name in (pair[::-1] if flip else pair))
         return Target(loss, (no, yes), codes)
     if len(names) == 1 and chosen in (None, *names) and not patient:

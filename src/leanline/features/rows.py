@@ -59,7 +59,7 @@ class Rows(NamedTuple):
     keys: U64
     values: F64
     groups: U32
-    """The column or namespace that an entry belongs to in crosses, or 0 if it takes no part."""
+    """The column or namespace that an entry belongs to, less 1 if it takes no part in crosses."""
     names: Names
 
     def used_values(self) -> F64:

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 from leanline.features.labels import Target
-from leanline.features.table import knots, parts
-from leanline.features.table.columns import Column, Columns, Patterns
+from leanline.features.table import knots
+from leanline.features.table.columns import Column, Columns
 from leanline.read.batches import Want
 from leanline.read.options import ReadOptions, Request, fold
 from leanline.settings import Settings
@@ -30,17 +30,17 @@ class Schema:
 
     @classmethod
     def blank(cls, settings: Settings) -> Self:
-        roles = Patterns(settings.of_kind("role"))
-        chosen = Patterns(parts.by_names(settings.parts))
-        columns = Columns(settings.label, settings.weight, roles, chosen, settings.memory_bytes)
-        return cls(columns, settings.crosses)
+        return cls(Columns(settings), settings.crosses)
 
     def under(self, settings: Settings) -> Self:
         """The same columns, with the roles and crosses that these settings give them."""
         blank, kept = self.blank(settings), []
         for column in self.columns.values():
             role = blank.columns.given_roles.value_for(column.name) or column.role
-            if role != "ignore":
+            if (
+                blank.columns.reads(self.columns.vector_of(column.name) or column.name)
+                and role != "ignore"
+            ):
                 kept.append(
                     column if role == column.role else Column(column.name, role, 0, column.usual)
                 )
@@ -69,7 +69,9 @@ class Schema:
     def want(self, name: str, labelled: bool, growing: bool) -> Want:
         """How a column is best read, with or without labels, and when new columns are welcome."""
         if self.columns.is_special(name):
-            classes = fold(name) == fold(self.label) and (not self.target or self.target.classes)
+            classes = fold(name) == fold(self.label) and not (
+                self.target and self.target.is_numeric
+            )
             return Want.NOTHING if not labelled else Want.TEXT if classes else Want.NUMBERS
         if column := self.columns.find(name):
             return Want.NUMBERS if column.role == "number" else Want.TEXT
@@ -77,9 +79,8 @@ class Schema:
 
     def request(self, options: ReadOptions, needs_label: bool) -> Request:
         sampled = SAMPLE_ROWS if self.kind is None else 0
-        return Request(
-            options, self.label, needs_label, self.header, self.roles, self.columns.reads, sampled
-        )
+        columns = self.header, self.roles, self.columns.reads
+        return Request(options, self.label, needs_label, *columns, sampled=sampled)
 
     def without_samples(self) -> Self:
         """With no value that a number column was still measuring its scale on."""

@@ -53,6 +53,7 @@ class Arrays(NamedTuple):
     parameters: Parameters
     intercept: bool
     clip: float
+    quantile: float
     copies: float
     """How many rows each row stands for, when shards learn apart."""
 
@@ -131,6 +132,11 @@ def _trust(margin: float, floor: float, ceiling: float) -> float:
 
 
 @inline
+def _tilt(model: Arrays, margin: float, y: float) -> float:
+    return model.quantile if y > margin else 1 - model.quantile
+
+
+@inline
 def _fetch_ahead(state: F64, base: int, stride: int, slots: I32, at: int) -> None:
     """Spread among the arithmetic, these cost less than in a burst."""
     if at + LOOKAHEAD + WIDTH <= len(slots):
@@ -144,7 +150,7 @@ def _margin_step(
     """With `keeps`, each block of the row's fields, and then its weights, stay in the scratch."""
     gather, _, _, spill = records(fields)
     predict, value, least = loss.predict, loss.value, loss.least
-    one_output = loss.task != "multiclass"
+    one_output, is_tilted = loss.task != "multiclass", loss.is_tilted
 
     @inline
     def step(
@@ -174,6 +180,8 @@ def _margin_step(
             y = rows.labels[row]
             if not math.isnan(y):
                 outcome[LOSS], outcome[LEAST] = value(margins, predictions, y), least(y)
+                if is_tilted:
+                    outcome[LOSS] *= _tilt(model, margins[0], y)
         return finite
 
     return step
@@ -242,6 +250,7 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
     predict, slope, limits = loss.predict, loss.slope, loss.limits
     one_output, is_regression = loss.task != "multiclass", loss.task == "regression"
     forgets, has_unit = forgetting.DRIFT in method.fields, loss.margin_has_unit
+    is_tilted = loss.is_tilted
 
     def loop(
         model: Arrays, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_2
@@ -273,6 +282,8 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                 clipped = abs(slope(predictions, y, 0)) > model.clip * growth
                 if clipped:
                     row_weight *= model.clip * growth / abs(slope(predictions, y, 0))
+            if is_tilted:
+                row_weight *= _tilt(model, outcome[MARGINS], y)
             outcome[SLOPE] = row_weight * slope(predictions, y, 0)
             steepest = abs(outcome[SLOPE]) if one_output else row_weight
             if not steepest * model.copies * (reach + 1) < LARGEST_STEP:
@@ -287,7 +298,10 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                 usual = 2 * outcome[SLOPE] if is_regression else row_weight
                 span = min(now.t, forgetting.MEMORY) if square else 1
                 square += (usual * usual - square) / span
-                units = forgetting.Units(square / 4 if has_unit else math.sqrt(square), 4 * square)
+                noise = square / 4 if has_unit else math.sqrt(square)
+                if is_tilted:  # whose curvature is the density of the labels
+                    noise = math.sqrt(square) * (high - low) / 16
+                units = forgetting.Units(noise, 4 * square)
             update(model, before, now, size, work, predictions, y, row_weight, units)
 
         model.rows[0], carried[CLOCK], carried[CLIP_GROWTH] = now.t, now.clock, growth

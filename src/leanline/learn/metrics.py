@@ -61,21 +61,22 @@ def tally(
     (prediction, label) instead.
     """
     outputs, filled = (outcomes.shape[1] - MARGINS) // 2, int(sums[FILLED])
-    while row < stop and filled < len(sketch):
+    while row < stop and filled < len(sketch) - 1:
         outcome, y, weight = outcomes[row - first], labels[row], weights[row]
         row += 1
         if math.isnan(y):
             continue
         margin, prediction = outcome[MARGINS], outcome[MARGINS + outputs]
-        right = (margin > 0) == (y > 0)
+        right = 1.0 * (y <= margin) if task == REGRESSION else y if margin > 0 else 1 - y
         if task == MULTICLASS:
             best = likeliest(outcome[MARGINS : MARGINS + outputs])
             margin = prediction = outcome[MARGINS + outputs + best]
-            right = best == y
-            y = 1.0 if right else 0.0
+            right = y = 1.0 if best == y else 0.0
         if task != REGRESSION:
-            sketch[filled] = _pack(margin, weight * (2 * y - 1))
-            filled += 1
+            is_rate = 0 < y < 1  # which stands for rows of both classes
+            sketch[filled] = _pack(margin, weight * (y if is_rate else 2 * y - 1))
+            sketch[filled + 1] = _pack(margin, weight * (y - 1))
+            filled += 1 + is_rate
         elif sums[ROWS] % sums[STRIDE] == 0:
             sketch[filled] = _pack(prediction, y)
             filled += 1
@@ -118,7 +119,7 @@ class Metrics:
         self.sums = np.zeros(STRIDE + 1)
         self.sums[STRIDE] = 1
         self._task = ("binary", "multiclass", "regression").index(loss.task)
-        self._sketch = np.empty(CAPACITY, np.uint64)
+        self._sketch = np.empty(CAPACITY + 1, np.uint64)
 
     @property
     def rows(self) -> int:
@@ -220,6 +221,8 @@ class Metrics:
             found["rmse"] = squared and math.sqrt(squared)
             if not self.loss.margin_has_unit:
                 found["deviance"] = mean(2 * (self.sums[SUM_LOSS] - self.sums[SUM_LEAST]))
+            if self.loss.is_tilted:
+                found["coverage"] = mean(self.sums[CORRECT])
         if self.loss.predicts_mean:
             found["predicted"] = mean(self.sums[PREDICTED])
             found["observed"] = mean(self.sums[OBSERVED])

@@ -26,6 +26,10 @@ class Rule:
         return replace(self, settings={**self.settings, **settings})
 
     @property
+    def quantile(self) -> float:
+        return float(self.settings.get("quantile", 0.5))
+
+    @property
     def outcome_size(self) -> int:
         return MARGINS + 2 * len(self.baselines)
 

@@ -26,6 +26,7 @@ class Weights:
             parameters=rule.parameters,
             intercept=rule.settings.get("intercept", True),
             clip=rule.settings.get("clip", math.inf),
+            quantile=rule.quantile,
             copies=1.0,
         )
 

@@ -48,7 +48,9 @@ class Plan:
         with_defaults(self.method, self.given.of_kind("method"))
         if not self.is_blank:
             check_negative_rate(self.given.negative_rate, self.loss)
-            if self.given.clip is not None and self.loss.task != "regression":
+            if self.target.rates and self.given.negative_rate != 1:
+                raise UsageError("--negative-rate has no use with labels that are rates")
+            if self.given.clip is not None and not self.loss.is_unbounded:
                 raise UsageError(f"--clip has no use with the {self.loss.name} loss")
 
     def but(self, **changes: Any) -> Self:

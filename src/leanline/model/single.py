@@ -15,8 +15,8 @@ from leanline.model.chunks import Chunk
 from leanline.model.learner import Learner
 from leanline.model.plan import Plan
 from leanline.model.scorer import Predictor, score
-from leanline.read.batches import cell_text
 from leanline.read.dicts import Row, dict_batch
+from leanline.read.spelling import cell_text
 from leanline.vocabulary.vocabulary import empty_lookup
 
 

@@ -4,9 +4,8 @@ import abc
 import enum
 import struct
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,37 +15,17 @@ from leanline.errors import DataError
 from leanline.jit import F64, I32, U8, inline
 from leanline.jit.memory import PADDING
 from leanline.read.options import Request, fold
+from leanline.read.spelling import cell_text
 
 SPACE = ord(" ")
 
-LIST_MARK = "\x1f"
-"""Stands before each item of a list cell."""
 
-PLAIN, POINT, COMMA, BINARY = 0, ord("."), ord(","), 1
+PLAIN, POINT, COMMA, BINARY, CODED = 0, ord("."), ord(","), 1, -1
 """How a column's numbers are written: plainly, with this decimal mark and perhaps thousands
-separators, or as the 8 bytes of a float."""
+separators, as the 8 bytes of a float, or as the values of a declared category."""
 
 DATA, BLANK, HEADER = range(3)
 """What a row of a table is: data, a row of empty cells, or the header again."""
-
-
-def cell_text(value: Any) -> str:
-    """A value as it would stand in a CSV file."""
-    if isinstance(value, str):
-        return str.__str__(value)  # of an enum's member too, as `join` takes it
-    if value is None:
-        return ""
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e20 else repr(float(value))
-    if isinstance(value, Decimal):
-        return f"{value:f}"
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, Collection) and not isinstance(value, Mapping):
-        items = map(cell_text, value)
-        return "".join(LIST_MARK + i for i in (sorted(items) if isinstance(value, set) else items))
-    text = str(value)
-    return "" if text in ("<NA>", "NaT") else text  # pandas' two kinds of missing
 
 
 class Want(enum.Enum):
@@ -101,7 +80,8 @@ class Grid:
     def text(self, cell: int, form: int = PLAIN) -> str:
         if form == BINARY:
             return cell_text(struct.unpack("<d", self.raw(cell))[0])
-        return self.raw(cell).decode().strip("\0").strip() if cell >= 0 else ""
+        text = self.raw(cell).decode(errors="replace") if cell >= 0 else ""
+        return text.strip("\0").strip()
 
     def composed(self) -> "Grid":
         """The grid with accents composed, so that both ways to write one are the same value."""

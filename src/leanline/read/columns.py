@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from leanline.jit import F64
 from leanline.jit.memory import PADDING
-from leanline.read.batches import LIST_MARK, Cells, cell_text
+from leanline.read.batches import Cells
+from leanline.read.spelling import LIST_MARK, cell_text
 
 
 def from_numpy(values: Any) -> pa.Array:
@@ -57,6 +58,10 @@ def is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def is_list(kind: pa.DataType) -> bool:
     types = pa.types
     return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
@@ -88,12 +93,14 @@ def float_cells(array: pa.Array) -> pa.Array:
 def text_cells(array: pa.Array) -> pa.Array:
     """Any column as the text that `cell_text` gives its values, through Arrow where it can."""
     kind, types = array.type, pa.types
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return text_cells(array.storage)
     if types.is_dictionary(kind):
         if len(array.dictionary) > len(array):
             return text_cells(_looked_up(array))
         array = text_cells(array.dictionary).take(array.indices)
     elif types.is_timestamp(kind):
-        array = array.view(pa.timestamp(kind.unit)).cast(pa.string())  # the instant, in UTC
+        array = _moment_text(array)
     elif types.is_floating(kind):
         array = _float_text(array)
     elif is_list(kind):
@@ -102,8 +109,8 @@ def text_cells(array: pa.Array) -> pa.Array:
         pass
     elif types.is_boolean(kind):
         array = _TRUTH.take(array.cast(pa.int8()))
-    elif is_numeric(kind) or types.is_null(kind) or types.is_date(kind) or "string" in str(kind):
-        array = array.cast(pa.string()) if not types.is_nested(kind) else _python_text(array)
+    elif is_numeric(kind) or types.is_null(kind) or types.is_date(kind) or is_text(kind):
+        array = array.cast(pa.string())
     else:
         array = _python_text(array)
     array = array.view(pa.binary())
@@ -136,11 +143,18 @@ def _python_text(array: pa.Array) -> pa.Array:
     return string_array([cell_text(value) for value in array.to_pylist()])
 
 
+def _moment_text(array: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    text = array.view(pa.timestamp(array.type.unit)).cast(pa.string())  # the instant, in UTC
+    if array.type.unit == "ns":
+        text = pc.binary_slice(text.view(pa.binary()), 0, 26).view(pa.string())
+    return text if array.type.unit == "s" else pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+
+
 def _float_text(array: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
-    if array.type == pa.float32():  # by its own shortest digits, as a CSV writer would
-        array = array.cast(pa.string())
     array = array.cast(pa.float64())
     with contextlib.suppress(pa.ArrowException):  # ids that a missing cell has turned into floats
         whole = pc.if_else(pc.is_nan(array), pa.nulls(len(array), array.type), array)
@@ -156,7 +170,7 @@ def _float_text(array: pa.Array) -> pa.Array:
 def _list_text(array: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
-    if pa.types.is_nested(array.type.value_type):
+    if not (is_numeric(array.type.value_type) or is_text(array.type.value_type)):
         return _python_text(array)
     mark, empty = string_array([LIST_MARK, ""])
     items = text_cells(array.flatten()).view(pa.string()).fill_null(empty)

@@ -69,7 +69,11 @@ def delimited_jobs(blocks: Blocks, layout: Layout) -> Iterator[Job]:
         records = None
         if block.has_quotes and dialect.quoted:
             records = find_records(block, dialect, final=blocks.ended)
-            if dialect.delimiter == TAB and not records.well_formed:
+            if not records.well_formed and not dialect.escaped:
+                other = find_records(block, dialect._replace(escaped=True), final=blocks.ended)
+                if other.well_formed:
+                    dialect, records = dialect._replace(escaped=True), other
+            if dialect.delimiter <= TAB and not records.well_formed:
                 dialect, records = dialect._replace(quoted=False), None
         more = records is not None and records.consumed < block.size
         if records is not None and more:
@@ -106,7 +110,7 @@ class DelimitedTable(Table):
         cells = column_cells([c for column in table.columns for c in column.chunks], self.size)
         self._grid = Grid(cells, [Shape(layout.names, layout.forms)])
         kinds = np.empty(self.size, np.uint8)
-        if _find_idle_rows(cells, *_header_cells(layout.names), kinds):
+        if _find_idle_rows(cells, *_header_cells(layout.names), layout.can_repeat, kinds):
             kinds[list(self.faults)] = DATA
             self.kinds = kinds
 
@@ -171,11 +175,11 @@ def _header_cells(names: tuple[str, ...]) -> tuple[U8, I32]:
 
 
 @kernel
-def _find_idle_rows(cells: Cells, header: U8, ends: I32, kinds: U8) -> bool:
+def _find_idle_rows(cells: Cells, header: U8, ends: I32, can_repeat: bool, kinds: U8) -> bool:
     """Mark rows of empty cells and repeats of the header. Returns whether there are any."""
     found = False
     for row in range(len(kinds)):
-        blank = repeat = True
+        blank, repeat = True, can_repeat
         position = 0
         while (blank or repeat) and position < len(ends) - 1:
             cell = row + position * cells.stride

@@ -14,21 +14,10 @@ import pyarrow as pa
 from leanline.errors import DataError
 from leanline.jit import F64, I32, U8, kernel
 from leanline.jit.memory import equal_bits, first_bits, trailing_zeros
-from leanline.read.batches import (
-    PLAIN,
-    Cells,
-    Grid,
-    Job,
-    Mark,
-    Shape,
-    Source,
-    Table,
-    Want,
-    cell_text,
-    padded,
-)
+from leanline.read.batches import PLAIN, Cells, Grid, Job, Mark, Shape, Source, Table, Want, padded
 from leanline.read.columns import string_array
 from leanline.read.options import Request, find_name
+from leanline.read.spelling import cell_text, members_of
 
 Row = Mapping[Any, Any]
 
@@ -50,8 +39,8 @@ def flattened(row: Row, joint: str = ".") -> Row:
     """The row with nested objects spread out: `{"user": {"age": 3}}` has the column `user.age`."""
     flat: dict[Any, Any] = {}
     for key, value in row.items():
-        if type(value) not in (str, int, float) and isinstance(value, Mapping):
-            flat.update({f"{key}{joint}{k}": v for k, v in flattened(value).items()})
+        if type(value) not in (str, int, float) and (members := members_of(value)) is not None:
+            flat.update({f"{key}{joint}{cell_text(k)}": v for k, v in flattened(members).items()})
         else:
             flat[key] = value
     return flat
@@ -200,17 +189,20 @@ class DictSource(Source):
     name = "the rows"
     threadsafe = False  # a generator may stand on a database cursor
 
-    def __init__(self, rows: Iterable[Any]) -> None:
-        self._rows = rows
-        self.rereadable = not isinstance(rows, Iterator)
+    def __init__(self, items: Iterable[Any]) -> None:
+        self.items, self.rereadable = items, not isinstance(items, Iterator)
 
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:
-        # Each row is copied as it comes, since a generator may refill one dict.
-        rows = (dict(row) if isinstance(row, Mapping) else row for row in self._rows)
-        for first in itertools.count(0, BATCH_ROWS):
-            if not (batch := list(itertools.islice(rows, BATCH_ROWS))):
-                return
-            yield functools.partial(_Dicts, self, batch, first)
+        return dict_jobs(self, self.items)
+
+
+def dict_jobs(source: Source, items: Iterable[Any]) -> Iterator[Job]:
+    # Each row is copied as it comes, since a generator may refill one dict.
+    rows = (dict(row) if isinstance(row, Mapping) else row for row in items)
+    for first in itertools.count(0, BATCH_ROWS):
+        if not (batch := list(itertools.islice(rows, BATCH_ROWS))):
+            return
+        yield functools.partial(_Dicts, source, batch, first)
 
 
 def dict_batch(rows: Sequence[Row], weights: Sequence[float] | None = None) -> Table:

@@ -1,26 +1,17 @@
-"""Parquet files, and anything that offers an Arrow stream: pandas, polars, DuckDB, Arrow."""
+"""Arrow batches, and anything that offers them: pandas, polars, DuckDB, Arrow."""
 
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
+from leanline.errors import DataError
 from leanline.jit import I64
-from leanline.read.batches import (
-    BINARY,
-    PLAIN,
-    Grid,
-    Job,
-    Mark,
-    Shape,
-    Source,
-    Table,
-    Want,
-    cell_text,
-)
+from leanline.read.arrow_types import plain, vector_bytes
+from leanline.read.batches import BINARY, CODED, PLAIN, Grid, Job, Mark, Shape, Source, Table, Want
 from leanline.read.columns import (
     column_cells,
     float_cells,
@@ -30,12 +21,15 @@ from leanline.read.columns import (
     string_array,
     text_cells,
 )
+from leanline.read.dicts import flattened
 from leanline.read.maps import MapRows, holds_columns, is_wanted
 from leanline.read.options import Request, find_name
+from leanline.read.spelling import cell_text, members_of
 from leanline.read.streams import reading
 
 BATCH_BYTES = 4 << 20
 
+_EMPTY = ("", "nan")
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -43,7 +37,7 @@ class ArrowTable(Table):
     def __init__(self, source: Source, batch: pa.RecordBatch, first_row: int) -> None:
         self.source, self.size, self._first_row = source, batch.num_rows, first_row
         self._batch = batch
-        columns = list(_flat_columns(batch.schema.names, batch.columns))
+        columns = list(_flat_columns(batch.schema, batch.columns))
         self._columns = [pair for pair in columns if not pa.types.is_map(pair[1].type)]
         self._maps = [pair for pair in columns if pa.types.is_map(pair[1].type)]
         self.names = tuple(name for name, _ in self._columns)
@@ -81,30 +75,37 @@ class ArrowTable(Table):
                 ):
                     floats.append((name, BINARY, float_cells(column)))
                 elif want is not Want.NOTHING:
-                    texts.append((name, PLAIN, text_cells(column)))
+                    is_coded = want is Want.SAMPLE and _has_declared_numbers(column.type)
+                    texts.append((name, CODED if is_coded else PLAIN, text_cells(column)))
             names, forms, pieces = (
                 zip(*texts, *floats, strict=True) if texts or floats else [()] * 3
             )
             return Grid(column_cells(list(pieces), self.size), [Shape(names, forms)]).composed()
 
 
+def _has_declared_numbers(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_dictionary(kind)) and is_numeric(kind.value_type)
+
+
 def _flat_columns(
-    names: Iterable[str], columns: Iterable[pa.Array]
+    fields: Iterable[pa.Field], columns: Iterable[pa.Array], prefix: str = ""
 ) -> Iterator[tuple[str, pa.Array]]:
-    for name, column in zip(names, columns, strict=True):
-        if pa.types.is_struct(column.type):
-            yield from _flat_columns((f"{name}.{f.name}" for f in column.type), column.flatten())
+    for field, column in zip(fields, columns, strict=True):
+        name, column = prefix + field.name, plain(field, column)
+        if pa.types.is_struct(column.type) and holds_columns(column.type):
+            yield from _flat_columns(column.type, column.flatten(), f"{name}.")
         elif not _PANDAS_INDEX.fullmatch(name):
             yield name, column
 
 
-def _arrow_jobs(
+def arrow_jobs(
     source: Source, schema: pa.Schema, batches: Iterable[pa.RecordBatch], row: int
-) -> Iterator[Job]:
-    """Slices of a handy size. An input without rows still shows its columns."""
+) -> Generator[Job, None, int]:
+    """Slices of a handy size, from this row. An input without rows still shows its columns."""
     empty = True
     for batch in batches:
-        step = max(1, batch.num_rows * BATCH_BYTES // max(batch.nbytes, 4 * batch.num_rows, 1))
+        size = max(batch.nbytes + vector_bytes(batch), 4 * batch.num_rows, 1)
+        step = max(1, batch.num_rows * BATCH_BYTES // size)
         for at in range(0, batch.num_rows, step):
             empty = False
             yield functools.partial(ArrowTable, source, batch.slice(at, step), row + at)
@@ -112,38 +113,11 @@ def _arrow_jobs(
     if empty:
         columns = [pa.nulls(0, field.type) for field in schema]
         yield functools.partial(ArrowTable, source, pa.record_batch(columns, schema), row)
-
-
-def parquet_jobs(source: Source, file: Any, request: Request, start: int) -> Iterator[Job]:
-    """A Parquet file from row `start`, in memory that does not depend on its row groups."""
-    import pyarrow.parquet as pq
-
-    with reading(source.name):
-        parquet = pq.ParquetFile(
-            file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
-        )
-        fields = [f for f in parquet.schema_arrow if holds_columns(f.type) or request.reads(f.name)]
-        source.all_names = [f.name for f in parquet.schema_arrow if not holds_columns(f.type)]
-        groups = [parquet.metadata.row_group(i) for i in range(parquet.num_row_groups)]
-        # Dictionary pages hide the size of the values, so allow at least 12 bytes a cell.
-        row_bytes = sum(g.total_byte_size for g in groups) // max(parquet.metadata.num_rows, 1)
-        rows = max(1, 4 * BATCH_BYTES // max(row_bytes, 12 * len(fields), 64))
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            first = 0
-            for index, group in enumerate(groups):
-                if first + group.num_rows <= start:
-                    first += group.num_rows
-                    continue
-                for batch in parquet.iter_batches(rows, [index], [f.name for f in fields] or None):
-                    yield batch.slice(min(max(start - first, 0), batch.num_rows))
-                    first += batch.num_rows
-
-        yield from _arrow_jobs(source, pa.schema(fields), batches(), start)
+    return row
 
 
 def as_arrow(frame: Any) -> pa.Table:
-    return _from_pandas(frame, lambda name: True) if _is_pandas(frame) else pa.table(frame)
+    return pa.table(_exportable(frame, lambda name: True))
 
 
 def reordered(table: pa.Table, order: I64) -> pa.Table:
@@ -160,8 +134,8 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
     return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
 
 
-def _is_pandas(frame: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame)
+def _is_from(library: str, frame: Any) -> bool:
+    return library in sys.modules and isinstance(frame, sys.modules[library].DataFrame)
 
 
 class FrameSource(Source):
@@ -173,13 +147,30 @@ class FrameSource(Source):
         self.rereadable = self.threadsafe = not one_shot
 
     def jobs(self, request: Request, start: Mark | None = None) -> Iterator[Job]:
-        frame = self._frame
-        if _is_pandas(frame):
-            self.all_names = [str(name) for name, column in frame.items() if not _is_nested(column)]
-            frame = _from_pandas(frame, request.reads)
-        with reading(self.name):
-            reader = pa.RecordBatchReader.from_stream(frame)
-            yield from _arrow_jobs(self, reader.schema, reader, 0)
+        return frame_jobs(self, [self._frame], request)
+
+
+def frame_jobs(source: Source, frames: Iterable[Any], request: Request) -> Iterator[Job]:
+    """Frames that follow one another."""
+    row = 0
+    for frame in frames:
+        if not is_frame(frame):
+            raise DataError(f"{source.row_name(row)}: a {type(frame).__name__} is among the frames")
+        if _is_from("pandas", frame):
+            source.all_names = [str(n) for n, column in frame.items() if not _is_nested(column)]
+        with reading(source.name):
+            reader = pa.RecordBatchReader.from_stream(_exportable(frame, request.reads))
+            row = yield from arrow_jobs(source, reader.schema, reader, row)
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "__arrow_c_stream__")
+
+
+def _exportable(frame: Any, reads: Callable[[str], bool]) -> Any:
+    if _is_from("pandas", frame):
+        return _from_pandas(frame, reads)
+    return _from_polars(frame) if _is_from("polars", frame) else frame
 
 
 def _is_nested(column: Any) -> bool:
@@ -187,7 +178,7 @@ def _is_nested(column: Any) -> bool:
     if kind := getattr(column.dtype, "pyarrow_dtype", None):
         return holds_columns(kind)
     values = column if column.dtype == object else ()
-    return isinstance(next((v for v in values if cell_text(v) not in ("", "nan")), None), Mapping)
+    return members_of(next((v for v in values if cell_text(v) not in _EMPTY), None)) is not None
 
 
 def _from_pandas(frame: Any, reads: Callable[[str], bool]) -> pa.Table:
@@ -196,11 +187,27 @@ def _from_pandas(frame: Any, reads: Callable[[str], bool]) -> pa.Table:
     def convert(column: Any) -> Any:
         try:
             return pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError, TypeError):
-            return string_array([cell_text(value) for value in column])
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
+            if not _is_nested(column):
+                return string_array([cell_text(value) for value in column])
+        rows = (flattened(members_of(value) or {}) for value in column)
+        pairs = [[(cell_text(k), cell_text(v)) for k, v in row.items()] for row in rows]
+        return pa.array(pairs, pa.map_(pa.string(), pa.string()))
 
     columns = [(str(name), column) for name, column in frame.items()]
     kept = [
         (name, column) for name, column in columns if reads(name) or _is_nested(column)
     ] or columns
     return pa.table([convert(column) for _, column in kept], names=[name for name, _ in kept])
+
+
+def _from_polars(frame: Any) -> Any:
+    """It exports 128-bit integers in a form of its own, and objects as their addresses."""
+    polars = sys.modules["polars"]
+    for name, kind in frame.schema.items():
+        if kind == polars.Object:
+            texts = polars.Series(name, list(map(cell_text, frame[name].to_list())), polars.String)
+            frame = frame.with_columns(texts)
+        elif str(kind) in ("Int128", "UInt128"):
+            frame = frame.cast({name: polars.String})
+    return frame

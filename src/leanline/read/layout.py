@@ -20,6 +20,7 @@ SAMPLE_ROWS = 200
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_ESCAPED_QUOTE = re.compile(r'\\"\w')
 _UNITS = "$£€% \xa0\u202f"
 _SHOWS = {
     POINT: re.compile(r"[-+−]?([\d, ]*\.\d+|\d{1,3}(,\d{3}){2,})([eE][-+]?\d+)?"),
@@ -35,6 +36,8 @@ class Layout:
     forms: tuple[int, ...]
     skip_lines: int
     """The lines that titles and the header take."""
+    can_repeat: bool
+    """Whether a row that equals the header is the header again. `0,1,2` could be data."""
 
 
 class _Row(NamedTuple):
@@ -54,11 +57,11 @@ class TooFewRowsError(DataError):
 def find_layout(name: str, text: str, request: Request, likely: str) -> Layout:
     """`text` is the file's opening lines, and `likely` is the delimiter that its name suggests."""
     given = request.options.delimiter
-    splits = {
-        d: _split(text, d) for d in ([given] if given else dict.fromkeys([likely, *DELIMITERS]))
-    }
+    splits = {d: _split(text, d) for d in ([given] if given else [likely, *DELIMITERS])}
     headers = {d: _header_row(rows, request) for d, rows in splits.items()}
-    delimiter = max(splits, key=lambda d: _fitness(splits[d], headers[d], request))
+    fitness = {d: _fitness(splits[d], headers[d], request) for d in splits}
+    # Spaces are everywhere, so they separate only where nothing else does.
+    delimiter = max(fitness, key=lambda d: (d != " " and any(fitness[d][:3]), fitness[d]))
     rows, at = splits[delimiter], headers[delimiter]
 
     if request.options.header is False:
@@ -76,7 +79,8 @@ def find_layout(name: str, text: str, request: Request, likely: str) -> Layout:
         names, skip_lines = tuple(rows[at].cells[: rows[at].width]), rows[at].end_line
         rows = rows[at + 1 :]
     forms = _decimal_marks(name, names, rows, delimiter, request)
-    return Layout(delimiter, names, forms, skip_lines)
+    can_repeat = not all(map(_NUMBER.fullmatch, filter(None, names)))
+    return Layout(delimiter, names, forms, skip_lines, can_repeat)
 
 
 def _split(text: str, delimiter: str) -> list[_Row]:
@@ -85,7 +89,8 @@ def _split(text: str, delimiter: str) -> list[_Row]:
             io.StringIO(text, newline=""),
             delimiter=delimiter,
             skipinitialspace=True,
-            strict=delimiter == "\t",
+            strict=delimiter in "\t\x01",
+            escapechar="\\" if quoting and _ESCAPED_QUOTE.search(text) else None,
             quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
         )
         found: list[_Row] = []

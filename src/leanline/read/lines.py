@@ -20,8 +20,10 @@ MATRIX_ENTRIES = 1 << 18
 class Lines(Batch):
     """A block of svmlight or Vowpal Wabbit text. The parser says which line each row is on."""
 
-    def __init__(self, block: Block, dialect: Format) -> None:
+    def __init__(self, block: Block, dialect: Format, weighted: bool = False) -> None:
+        """If it is `weighted`, an svmlight label may be followed by a colon and a weight."""
         self.source, self.dialect, self._block = block.source, dialect, block
+        self.weighted = weighted
         self.data: U8 = block.data
         self.length = block.size
         self.lines: I32 = np.zeros(block.line_ends + 1, np.int32)

@@ -6,13 +6,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from leanline.read.batches import Table, Want, cell_text
+from leanline.read.arrow_types import is_vector
+from leanline.read.batches import Table, Want
 from leanline.read.columns import text_cells
 from leanline.read.dicts import DictTable
+from leanline.read.spelling import cell_text
 
 
 def holds_columns(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_struct(kind) or pa.types.is_map(kind))
+    return bool(pa.types.is_struct(kind) or pa.types.is_map(kind)) and not is_vector(kind)
 
 
 def _as_lists(maps: pa.MapArray) -> pa.ListArray:
@@ -28,7 +30,7 @@ def is_wanted(name: str, maps: pa.MapArray, wants: Callable[[str], Want]) -> boo
 
 def _values(array: pa.Array) -> list[Any]:
     """As text, or as dicts of that."""
-    if pa.types.is_struct(array.type):
+    if pa.types.is_struct(array.type) and not is_vector(array.type):
         return _rows(list(zip(array.type.names, array.flatten(), strict=True)), len(array))
     if pa.types.is_map(array.type):
         lists = _as_lists(array)

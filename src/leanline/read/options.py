@@ -8,9 +8,17 @@ from typing import Literal, TypeAlias, get_args
 
 from leanline.errors import UsageError
 
-Format: TypeAlias = Literal["csv", "tsv", "parquet", "jsonl", "svmlight", "vw"]
+Format: TypeAlias = Literal["csv", "tsv", "parquet", "arrow", "orc", "jsonl", "svmlight", "vw"]
 
-DELIMITERS = (",", ";", "\t", "|")
+DELIMITERS = (",", ";", "\t", "|", "\x01", " ")
+_SPELLED = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "ctrl-a": "\x01",
+    "\\x01": "\x01",
+    "\\001": "\x01",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +26,7 @@ class ReadOptions:
     format: Format | None = None
     """The format. Default: from the file's name, else from its first bytes."""
     delimiter: str | None = None
-    """One of , ; tab |. Default: from the opening rows."""
+    """One of , ; tab | ctrl-a space. Default: from the opening rows."""
     encoding: str | None = None
     """The text encoding, if it is not UTF-8."""
     header: bool | None = None
@@ -29,8 +37,8 @@ class ReadOptions:
     """Go on past a bad row, and report how many there were."""
 
     def __post_init__(self) -> None:
-        if self.delimiter in ("tab", "\\t"):
-            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter in _SPELLED:
+            object.__setattr__(self, "delimiter", _SPELLED[self.delimiter])
         for name, allowed in (
             ("format", get_args(Format)),
             ("delimiter", DELIMITERS),
@@ -57,6 +65,8 @@ class Request:
     """The model's feature columns."""
     reads: Callable[[str], bool] = lambda name: True
     """Whether a column will be used at all."""
+    named: tuple[str, ...] = ()
+    """Other columns that the caller will ask for."""
     sampled: int = 0
     """The first rows, from whose text the roles are yet to be inferred."""
     recorded: bool = False

@@ -14,7 +14,7 @@ from leanline.jit.memory import PADDING, copy16, equal_bits, trailing_zeros
 from leanline.read.batches import SPACE
 from leanline.read.blocks import CR, LF, QUOTE, Block, ends_line
 
-TAB = ord("\t")
+TAB, BACKSLASH = b"\t\\"
 UNCLOSED = -1
 
 
@@ -22,6 +22,8 @@ class Dialect(NamedTuple):
     delimiter: int
     width: int
     quoted: bool
+    escaped: bool = False
+    """Whether, as Spark writes it, a backslash stands before a quote or a backslash in quotes."""
 
 
 class Records(NamedTuple):
@@ -56,15 +58,33 @@ def _skip_spaces(data: U8, at: int, delimiter: int) -> int:
 
 
 @inline
-def _closing_quote(data: U8, at: int, size: int) -> tuple[int, int]:
+def _is_escape(data: U8, at: int, escape: int) -> bool:
+    return bool(data[at] == QUOTE or (data[at] == escape and data[at + 1] in (QUOTE, BACKSLASH)))
+
+
+@inline
+def _copy_unescaped(out: U8, to: int, data: U8, at: int, end: int) -> int:
+    """With doubled quotes in place of escaped ones. Returns where the copy ends."""
+    while at < end:
+        if data[at] == BACKSLASH and _is_escape(data, at, BACKSLASH):
+            at += 1
+            out[to] = QUOTE
+            to += data[at] == QUOTE
+        out[to] = data[at]
+        to, at = to + 1, at + 1
+    return to
+
+
+@inline
+def _closing_quote(data: U8, at: int, size: int, escape: int) -> tuple[int, int]:
     """Where the quoted cell that opens at `at` closes, or `size`, and the line ends on the way."""
     lines = 0
     while True:
-        at = _find(data, at + 1, size, QUOTE, QUOTE)
+        at = _find(data, at + 1, size, QUOTE, escape)
         if at == size or (data[at] == QUOTE and data[at + 1] != QUOTE):
             return at, lines
         lines += ends_line(data, at)
-        at += data[at] == QUOTE
+        at += at + 1 < size and _is_escape(data, at, escape)
 
 
 @kernel
@@ -72,16 +92,18 @@ def _tidy(
     data: U8, size: int, final: bool, dialect: Dialect, out: U8, lines: I32, widths: I32
 ) -> tuple[int, int, int, bool]:
     delimiter, width = dialect.delimiter, dialect.width
+    escape = BACKSLASH if dialect.escaped else QUOTE
     at, line, rows, written, well_formed = 0, 0, 0, 0, True
     while at < size:
         start, spanned, cells, filled, end = at, 0, 0, 0, written
         while True:
             first = at = _skip_spaces(data, at, delimiter)
             if dialect.quoted and data[at] == QUOTE:
-                close, inner_lines = _closing_quote(data, at, size)
+                close, inner_lines = _closing_quote(data, at, size, escape)
                 if close == size and not final:
                     return start, written, rows, well_formed
-                at = _skip_spaces(data, min(close + 1, size), delimiter)
+                at = min(close + 1, size)
+                at = at if delimiter == SPACE else _skip_spaces(data, at, delimiter)
                 closed = close < size and (data[at] == delimiter or data[at] in (LF, CR))
                 well_formed &= closed
                 if not closed and (inner_lines or close == size):
@@ -94,7 +116,10 @@ def _tidy(
             cells += 1
             if at > first:
                 filled = cells
-            if cells <= width:
+            if cells <= width and dialect.escaped and data[first] == QUOTE:
+                end = _copy_unescaped(out, end, data, first, at) + 1
+                out[end - 1] = delimiter
+            elif cells <= width:
                 for i in range(0, at - first, 16):
                     copy16(out, end + i, data, first + i)
                 end += at - first + 1
@@ -106,7 +131,9 @@ def _tidy(
         if cells == UNCLOSED or filled > 0 or cells >= max(width, 2):
             widths[rows] = width if filled <= width <= cells else cells
             if widths[rows] != width:
-                out[written] = SPACE  # or a lone empty cell would be a blank line
+                out[written] = (
+                    TAB if delimiter == SPACE else SPACE
+                )  # or a lone empty cell would be a blank line
                 for i in range(width):
                     out[written + 1 + i] = delimiter
                 end = written + 1 + width

@@ -18,7 +18,8 @@ from leanline.errors import DataError
 
 _COMPRESSIONS = {
     "gzip": rb"\x1f\x8b",
-    "zstd": rb"\x28\xb5\x2f\xfd",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "lz4": rb"\x04\x22\x4d\x18",
     "bz2": rb"BZh[1-9](1AY&SY|\x17r)",
 }
 _PIPE_SIZE = 1 << 20
@@ -73,6 +74,12 @@ def reading(name: str) -> Iterator[None]:
     except (OSError, pa.ArrowException) as error:
         if isinstance(error, OSError) and error.errno:
             raise DataError(f"{name}: {os.strerror(error.errno)}") from None
+        if "too much memory for decoding" in str(error):
+            raise DataError(
+                f"{name} is zstd with a window over 128 MiB. Pipe it through: zstd -dc --long=31"
+            ) from None
+        if "format string" in str(error) or isinstance(error, pa.ArrowNotImplementedError):
+            raise DataError(f"{name} has a column of a type that can't be read: {error}") from None
         raise DataError(f"{name} is cut short or corrupt: {error}") from None
 
 

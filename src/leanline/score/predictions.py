@@ -17,6 +17,7 @@ from leanline.learn.loop import predictions_of
 from leanline.model.scorer import Predictor, Scored
 from leanline.read.batches import Source, Table
 from leanline.read.columns import from_numpy, string_array
+from leanline.read.formats import format_by_name
 from leanline.score.blanks import HeldBlanks, body_and_blanks
 from leanline.store.atomic import is_special, replacing
 from leanline.store.csv_text import csv_header, csv_rows
@@ -24,7 +25,21 @@ from leanline.store.csv_text import csv_header, csv_rows
 log = logging.getLogger("leanline")
 
 _LONGEST_LINE = 1 << 20
-_OTHER_FORMATS = (".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".gz", ".zst", ".bz2", ".zip")
+_OTHER_FORMATS = (
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".xlsx",
+    ".gz",
+    ".zst",
+    ".bz2",
+    ".zip",
+    ".lz4",
+    ".orc",
+    ".arrow",
+    ".feather",
+)
 
 
 class Rendered(NamedTuple):
@@ -186,7 +201,7 @@ def open_predictions(
 
 
 def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")
+    return format_by_name(path) == "parquet"
 
 
 def _cut_back(file: BinaryIO, size: int) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from leanline.read.ahead import read_ahead
 from leanline.read.batches import Batch, Source, Want
 from leanline.read.options import ReadOptions, fold
 from leanline.score.blanks import HeldBlanks, body_and_blanks
+from leanline.score.mismatches import warn_of_mismatches
 from leanline.score.predictions import PredictionWriter, blank_bad_rows
 
 
@@ -41,13 +42,16 @@ def scored(
         parts = ((part, finish(part)) for part in score(predictor, batch, skipped, labelled))
         return itertools.chain([next(parts)], parts)
 
-    request = dataclasses.replace(schema.request(options, labelled), reads=reads)
-    jobs = (job for source in sources for job in source.jobs(request))
+    request = dataclasses.replace(schema.request(options, labelled), reads=reads, named=(*keep,))
+    jobs, seen = (job for source in sources for job in source.jobs(request)), set[Source]()
     with contextlib.closing(read_ahead(sources, jobs, job)) as results:
         for parts in filter(None, results):
             for part, finished in parts:
                 yield part, finished
             skipped.note(part.examples)
+            if (batch := part.examples.batch).source not in seen and batch.source.skippable:
+                seen.add(batch.source)
+                warn_of_mismatches(predictor, batch)
 
 
 def write_predictions(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from leanline.api import Model
 from leanline.errors import DataError
 from leanline.features.schema import Schema
+from leanline.read.batches import Want
 from leanline.read.dicts import DictSource, flattened
 from leanline.read.jsonl import parse_json
 from leanline.read.options import fold
@@ -76,10 +77,10 @@ def _sort_fields(schema: Schema, names: tuple[str, ...]) -> tuple[bool, tuple[st
     of."""
     if schema.kind == "sparse":  # any name is a feature, whose weight may be 0
         return bool(names), ()
-    expected = {fold(name) for name in (*schema.header, schema.label, schema.columns.weight or "")}
+    expected = set(map(fold, schema.header))
     others = [name for name in names if not schema.columns.find(name)]
     return len(others) < len(names), tuple(
-        n for n in others if fold(n) not in expected and schema.columns.reads(n)
+        n for n in others if fold(n) not in expected and schema.want(n, False, True) is Want.SAMPLE
     )
 
 

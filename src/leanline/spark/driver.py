@@ -65,7 +65,7 @@ def train(
             raise DataError("the data frame has no rows to learn from")
         plan = _plan_for(learner.plan, partitions, names, options, how)
         (learner.start if learner.plan.is_blank else learner.adopt)(plan)
-        for _ in range(how.passes):
+        for _ in range(how.passes or 1):
             for turn in range(rounds):
                 skipped += _round(learner, *partitions.round(turn, rounds), options)
     if skipped:

@@ -93,4 +93,4 @@ def predict_partition(
 def prediction_type(model: Model) -> pa.DataType:
     if model.stored.plan.loss.task != "multiclass":
         return pa.float64()
-    return pa.string() if isinstance(model.classes[0], str) else pa.int64()
+    return pa.array(model.classes).type

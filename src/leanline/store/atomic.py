@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from leanline.errors import UsageError
-from leanline.read.files import format_by_name
+from leanline.read.formats import format_by_name
 from leanline.store import seal
 
 ABANDONED_SECONDS = 3600

@@ -17,7 +17,7 @@ import pyarrow as pa
 from leanline.errors import LeanlineError, ModelError
 from leanline.features.keys import seed_and_group
 from leanline.features.schema import Schema
-from leanline.jit import F64_2, U64
+from leanline.jit import F64_2, I32, U8, U64
 from leanline.learn import evidence
 from leanline.learn.loop import FIRST_SLOT
 from leanline.learn.metrics import Metrics
@@ -36,6 +36,8 @@ from leanline.vocabulary.vocabulary import Vocabulary
 Stored: TypeAlias = Learner | Scorer
 
 GROUP_BYTES = 4 << 20
+NAMED = 2048
+"""So many names show which columns have weights."""
 STATE = "state"
 
 _PLAN = ("chosen", "baselines", "findings", "next_search")
@@ -144,7 +146,7 @@ def load(path: Path) -> Stored:
 
 
 def load_scorer(path: Path) -> Scorer:
-    """Without names, and never holding the whole state."""
+    """Never holding the whole state. Only its first features have their names."""
     with _opened(path) as reader:
         return reader.scorer()
 
@@ -178,6 +180,11 @@ def _opened(path: Path) -> Iterator["_Reader"]:
                 raise ModelError(f"{path} changed while it was being read")
     except OSError as error:
         raise ModelError(f"{path}: {os.strerror(error.errno) if error.errno else error}") from None
+
+
+def _spans(names: pa.Array) -> tuple[I32, U8]:
+    ends = np.frombuffer(names.buffers()[1], np.int32, len(names) + 1, 4 * names.offset)
+    return ends, np.frombuffer(names.buffers()[2], np.uint8)
 
 
 class _Reader:
@@ -220,9 +227,7 @@ class _Reader:
     def _read_slots(self, records: F64_2) -> Vocabulary:
         vocabulary, first = Vocabulary(len(records), self._stored["name_bytes"]), 0
         for keys, part, (names,) in self._groups("name"):
-            ends = np.frombuffer(names.buffers()[1], np.int32, len(names) + 1, 4 * names.offset)
-            reserved = min(max(0, FIRST_SLOT - first), len(keys))
-            text = np.frombuffer(names.buffers()[2], np.uint8)
+            (ends, text), reserved = _spans(names), min(max(0, FIRST_SLOT - first), len(keys))
             vocabulary.extend(keys[reserved:], ends[reserved:], text)
             records[first : first + len(keys)] = part
             first += len(keys)
@@ -257,6 +262,7 @@ class _Reader:
             return self.whole().scorer()
         state, parts, reserved = State(self._plan.rule), [], FIRST_SLOT
         state.restore(self._stored["progress"])
+        named = np.empty(0, np.int64)
         for keys, records, _ in self._groups():
             first = FIRST_SLOT - reserved  # where these stand in the state
             state.grow(first + len(keys))
@@ -265,9 +271,13 @@ class _Reader:
             kept = np.flatnonzero((values != 0).any(axis=1) | (np.arange(len(keys)) < reserved))
             strengths = evidence.of_weights(state, first + kept, values[kept])
             parts.append((keys[kept], values[kept], strengths))
+            named = kept[reserved:NAMED] if len(parts) == 1 else named
             reserved = max(0, reserved - len(keys))
         keys, values, strengths = map(np.concatenate, zip(*parts, strict=True))
         vocabulary, keys = Vocabulary(len(keys)), keys[FIRST_SLOT:]
-        vocabulary.extend(keys, np.zeros(len(keys) + 1, np.int64), np.empty(0, np.uint8))
+        ends, text = _spans(next(self._groups("name"))[2][0])
+        names = [text[start:end] for start, end in zip(ends[named], ends[named + 1], strict=True)]
+        ends = np.pad(np.cumsum([0, *map(len, names)]), (0, len(keys) - len(names)), "edge")
+        vocabulary.extend(keys, ends, np.concatenate([text[:0], *names]))
         scorer = self._as_scorer(vocabulary, values, strengths)
         return scorer.strongest(self._plan.given.max_weights)

@@ -39,6 +39,7 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     chosen |= {"baseline": old["baseline"]} if old["baseline"] else {}
     chosen |= {"average": True} if "mean" in old["fields"] else {}
     target = schema["target"]
+    target["rest"] = settings["positive"] is not None and not settings["classes"]
     outputs = len(target["classes"]) if target["loss"] == "softmax" else 1
     return old | {
         "plan": plan | {"chosen": chosen, "baselines": [old["baseline"]] * outputs},

@@ -102,10 +102,13 @@ class Beginning:
             return
         may_choose = asked is None and not is_wanted and not self._feed.is_cut_short
         self._known = self._known._replace(in_time=False)
-        known = self._known._replace(shuffle=None if may_choose else False)
+        once = self._known._replace(shuffle=False, passes=self._known.passes or 1)
+        known = self._known._replace(shuffle=None) if may_choose else once
         plan = first_plan(plan.given, self.opening, self._with_all_labels(known))
         if plan.chosen.get("shuffle") and not self._shuffle_if_it_fits(plan):
-            plan = first_plan(plan.given, self.opening, self._known._replace(shuffle=False))
+            plan = first_plan(
+                plan.given, self.opening, once._replace(label_counts=self._known.label_counts)
+            )
         if not self.shuffled:
             self._learner.start(plan)
 

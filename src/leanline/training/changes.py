@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from leanline.errors import DataError, listed
-from leanline.features.encoder import as_table, encode, group_names, read_labels, sampled_cells
-from leanline.features.rows import Detail
+from leanline.features.encoder import read_labels, sampled_cells
 from leanline.features.schema import Schema
 from leanline.features.table.inference import new_columns
+from leanline.model.coverage import coverage
 from leanline.model.learner import Learner
-from leanline.read.batches import Batch, PickedRows
+from leanline.read.batches import Batch
 from leanline.settings import Settings
 
 FEWEST_ROWS = 1000
@@ -71,19 +71,9 @@ class Changes:
             self._empty.pop(known.name if known else "", None)
 
     def _count_unseen(self, batch: Batch, chosen: np.ndarray) -> None:
-        schema = self._plan.schema
-        some = PickedRows(table, chosen) if (table := as_table(batch, schema)) else batch
         with contextlib.suppress(DataError):  # which learning will report
-            rows = encode(some, schema, True, Detail.ALL).rows
-            groups = rows.groups[: rows.indptr[min(len(chosen), len(rows.indptr) - 1)]]
-            with self._learner.lock:
-                is_new = self._learner.vocabulary.slots_of(rows.keys[: len(groups)]) == 0
-            found, places, counts = np.unique(groups, return_inverse=True, return_counts=True)
-            shares, names = np.bincount(places, is_new) / counts, group_names(schema, [some])
-            pairs = zip(found.tolist(), shares.round(2).tolist(), strict=True)
-            self.unseen = {
-                names[group]: share for group, share in pairs if share and group in names
-            }
+            found = coverage(self._learner, batch, chosen)
+            self.unseen = {n: share for n, c in found.items() if (share := round(c.unseen, 2))}
 
     def faults(self) -> list[str]:
         """What, in all the rows that it has seen, looks like a broken export."""

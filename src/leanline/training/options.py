@@ -33,8 +33,9 @@ class RunOptions:
     """Write each row's prediction, from before it was learned, to this file."""
     report: Path | None = None
     """Write a self-contained HTML page to this file."""
-    passes: int = setting(1, span=(1, math.inf))
-    """Passes over the data. Metrics come from the first."""
+    passes: int | None = setting(None, span=(1, math.inf))
+    """Passes over the data. Metrics come from the first. Default: 1, unless self-tuning meets a few
+    rows whose weights are large counts."""
     shuffle: bool | None = None
     """Learn in a seeded random order. Default: if the input is sorted, or self-tuning finds that
     better."""

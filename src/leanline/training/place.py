@@ -47,7 +47,7 @@ class Place:
     def _identity(self, shuffled: bool) -> str | None:
         if not all(marks := self._bookmarks.values()):
             return None
-        order = shuffled, self._options.seed, self._options.passes
+        order = shuffled, self._options.seed, self._options.passes or 1
         return digest(b"".join(mark.head.opening for mark in marks if mark) + repr(order).encode())
 
     def skip(self, rows: int) -> int:
@@ -71,7 +71,7 @@ class Place:
         """In the ledger."""
         self._mark_latest()
         identity = None if finished else self._identity(bool(self.shuffled))
-        is_counted = bool(identity and (self.shuffled or self._options.passes > 1))
+        is_counted = bool(identity and (self.shuffled or (self._options.passes or 1) > 1))
         count = max(self.passed, self.to_pass) if is_counted else 0
         sizes = self._sizes if self.shuffled or self.repeats else None
         self._ledger.unfinished = (identity, count, sizes) if identity else None

@@ -48,7 +48,7 @@ def _agrees(plan: Plan, name: str, value: Any) -> bool:
         matches = Patterns({name: value}).value_for
         roles = {role for column, role in plan.schema.roles.items() if matches(column)}
         return set(value) <= set(stored) or roles == {name}
-    if name in ("label", "weight"):
+    if name in ("label", "weight", "trials"):
         return fold(value or "") == fold(stored or "")
     if name == "positive":
         return plan.loss.task == "binary" and plan.target.codes.get(canonical(value)) == 1

@@ -125,18 +125,19 @@ class Run:
 
     def _learn_all(self, feed: Feed, is_sorted: bool) -> None:
         options, place = self._options, self._place
-        known = Circumstances(self._horizon(), options.shuffle)
+        known, passes = Circumstances(self._horizon(), options.shuffle), options.passes or 1
         if known.shuffle is None and (known.horizon or self.learner.plan.given.horizon):
             known = known._replace(shuffle=False)  # whoever speaks of a horizon means the order
         is_watched = known.shuffle is None
         if place.shuffled is not None:
             known = known._replace(shuffle=place.shuffled)
-        if options.passes > 1 and not feed.rereadable and not options.shuffle:
+        if passes > 1 and not feed.rereadable and not options.shuffle:
             raise UsageError(
                 "--passes needs an input that can be read again, or --shuffle to hold it"
             )
 
-        beginning = Beginning(self.learner, feed, known)
+        repeats = None if options.passes is None and known.shuffle is not False else passes
+        beginning = Beginning(self.learner, feed, known._replace(passes=repeats))
         beginning.settle(is_sorted, teaches=not place.to_pass)
         place.shuffled = beginning.shuffled is not None
         if beginning.shuffled:
@@ -158,7 +159,7 @@ class Run:
         if self._order and self._order.order() is Order.SORTED:
             raise SortedError("that showed only after it was learned. Pass --shuffle")
 
-        for _ in range(1, options.passes):
+        for _ in range(1, passes):
             place.repeats = True
             feed.rewind()
             for item in filter(None, feed):
@@ -232,7 +233,7 @@ class Run:
             self._count_oddities(part)
         held = np.full((rows.firsts[-1] if self._predictions else 0, learner.weights.width), np.nan)
         self._watch(self)
-        for turn in range(self._options.passes):
+        for turn in range(self._options.passes or learner.plan.chosen.get("passes", 1)):
             for examples, chosen in rows.shuffled(self._options.seed, turn):
                 first = place.skip(len(examples))
                 for step in learner.learn(examples, first, len(examples), fresh=not turn):
@@ -264,7 +265,8 @@ class Run:
     def _account_for_inputs(self) -> None:
         self.skipped.report()
         self._place.report()
-        for note in self._notes:
+        doubts = self.learner.plan.findings.get("doubts", []) if self._is_new else []
+        for note in *doubts, *self._notes:
             log.warning("%s", note)
         if self._changes and not (self._options.force or self.checkpoints):
             self._changes.check()
@@ -275,6 +277,12 @@ class Run:
                 why = "no good rows" if self.skipped.count else "no row with a label"
             raise DataError(
                 f"{', '.join(source.name for source in self.sources[:3])}: {why} to learn from"
+            )
+        is_bare = not self.learner.features and self.learner.plan.given.min_count == 1
+        if is_bare and rows and self.sources[0].skippable:
+            raise DataError(
+                f"{self.sources[0].name}: the rows have no feature to learn from. If they have "
+                "several columns, name what separates them with --delimiter"
             )
 
     def summary(self) -> dict[str, Any]:

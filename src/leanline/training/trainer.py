@@ -23,9 +23,10 @@ from leanline.interrupts import Interrupts
 from leanline.model.learner import Learner, Step
 from leanline.model.plan import SEARCH_GROWTH, Plan
 from leanline.model.single import SingleRows
-from leanline.read.batches import Batch, Source, cell_text
+from leanline.read.batches import Batch, Source
 from leanline.read.dicts import BATCH_ROWS, Row, dict_batch
 from leanline.read.options import ReadOptions
+from leanline.read.spelling import cell_text
 from leanline.training.feed import Item, as_held
 from leanline.tune.opening import Opening
 from leanline.tune.planning import first_plan, revised_plan, target_for
@@ -131,8 +132,8 @@ class Trainer:
         if plan.is_blank or not window or not plan.target.classes:
             return plan.is_blank
         latest = window.held[-max(len(self._waiting), 1) :]
-        names = {canonical(name) for held in latest for name in held.labels.names}
-        if plan.loss.task == "multiclass" or names <= plan.target.codes.keys():
+        names = {name for held in latest for name in held.labels.names}
+        if plan.loss.task == "multiclass" or all(_is_known(plan, name) for name in names):
             return False
         with contextlib.suppress(DataError):
             return target_for(plan.given, window, self.known) != plan.target
@@ -205,7 +206,7 @@ class Trainer:
             self._keep_the_start()
         if weight is None:
             weight = 1.0 if plan.given.weight is None else math.nan
-        is_plain = learner.states and weight == weight
+        is_plain = learner.states and weight == weight and not plan.given.trials
         if not (is_plain and self._single.learn(learner, row, label, weight)):
             self._learn_with_care({**row, plan.given.label: label}, weight)
         if (window := self._window) is None:
@@ -241,13 +242,18 @@ class Trainer:
 def _is_known(plan: Plan, label: Any) -> bool:
     if plan.is_blank:
         return False
-    return not plan.target.classes or canonical(cell_text(label)) in plan.target.codes
+    target, text = plan.target, cell_text(label)
+    if target.rates:
+        return bool(plan.given.trials) or target.takes(text)
+    return not target.classes or canonical(text) in target.codes
 
 
 def _reading(plan: Plan) -> object:
     """What a plan makes of labels and cells, apart from the scales of numbers."""
     columns = plan.schema.columns.values()
-    return plan.target, {c.name: (c.role, c.role == "timestamp" and c.variant) for c in columns}
+    return plan.target, {
+        c.name: (c.role, c.format, c.role == "timestamp" and c.variant) for c in columns
+    }
 
 
 def _announce_new_meaning(old: Plan, new: Plan) -> None:

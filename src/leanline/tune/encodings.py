@@ -51,7 +51,8 @@ class Numbers:
 
     def __init__(self, plan: Plan, encode: Callable[[Plan], Encoded]) -> None:
         self.names = open_columns(plan, "number")
-        others = [glob.escape(name) for name in plan.schema.roles.keys() - self.names]
+        kept = {*self.names, *map(plan.schema.columns.vector_of, self.names)}
+        others = [glob.escape(name) for name in plan.schema.roles.keys() - kept]
         plan, self._rows = plan.recoding(ignore=others), 0
 
         def factors(part: int) -> dict[str, Factor]:

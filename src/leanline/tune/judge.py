@@ -73,6 +73,8 @@ class Judge:
     """Whether neighbouring rows are alike."""
     shuffles: bool = False
     """Whether, before each stretch, a new model learns all the earlier rows in a random order."""
+    passes: int = 1
+    """Over those earlier rows."""
     baselines: tuple[float, ...] | None = None
     """In place of the rules' own, which may know the later rows."""
     ceiling: float = math.inf
@@ -116,9 +118,13 @@ class Judge:
         return state
 
     @functools.cached_property
-    def _shuffled(self) -> list[SlotRows]:
-        rng = np.random.default_rng(0)
-        return [self.sample.in_order(rng.permutation(cut)) for cut in self.cuts[:-1]]
+    def _earlier(self) -> list[SlotRows]:
+        """What a new model learns before each stretch, unless one model goes on through them."""
+        if not self.shuffles and self.passes == 1:
+            return []
+        order = np.random.default_rng(0).permutation if self.shuffles else np.arange
+        orders = ([order(cut) for _ in range(self.passes)] for cut in self.cuts[:-1])
+        return [self.sample.in_order(np.concatenate(turns)) for turns in orders]
 
     def _new_state(self, rule: Rule) -> State:
         rule = dataclasses.replace(rule, baselines=self.baselines or rule.baselines)
@@ -137,7 +143,7 @@ class Judge:
         return state if state.learn(rows, half, stop, work, outcomes[half:]) == stop else None
 
     def verdicts(self, rules: Iterable[Rule]) -> list[Verdict]:
-        _ = self._first_state, self.shuffles and self._shuffled  # once, before the threads ask
+        _ = self._first_state, self._earlier  # once, before the threads ask
         jobs = (functools.partial(self.verdict, rule) for rule in rules)
         return run_all(jobs, threads=self.sample.entries > WORTH_THREADS)
 
@@ -165,18 +171,19 @@ class Judge:
         if self.is_progressive:
             return self.progressive_outcomes(rule)
         rows, state = self.sample.rows, None
-        later, spare = np.empty((2, len(self.sample), rule.outcome_size))
+        later, spare = (
+            np.empty((len(self.sample) * n, rule.outcome_size)) for n in (1, self.passes)
+        )
         for at, (first, stop) in enumerate(itertools.pairwise(self.cuts)):
-            if self.shuffles or not state:
-                state = self._learned(
-                    rule, self._shuffled[at] if self.shuffles else rows, first, spare
-                )
+            if self._earlier or not state:
+                earlier = self._earlier[at] if self._earlier else rows
+                state = self._learned(rule, earlier, first * self.passes, spare)
             if not state:
                 return None
             work = state.workspace(self.sample.longest_row)
             if state.finished().score(rows, first, stop, work, later[first:]) < stop:
                 return None
-            goes_on = not self.shuffles and stop < len(later)
+            goes_on = not self._earlier and stop < len(later)
             if goes_on and state.learn(rows, first, stop, work, spare) < stop:
                 return None
         return later

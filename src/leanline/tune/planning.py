@@ -5,15 +5,16 @@ import glob
 from collections.abc import Mapping
 
 from leanline.errors import DataError
-from leanline.features.encoder import settled
-from leanline.features.labels import Target, settle_target
-from leanline.features.schema import SAMPLE_ROWS
+from leanline.features.encoder import first_fault, settled
+from leanline.features.labels import RATES, Target, settle_target
+from leanline.features.schema import SAMPLE_ROWS, Schema
 from leanline.learn import averaging
 from leanline.learn.losses import loss_named
 from leanline.model.learner import Learner
 from leanline.model.plan import SEARCH_GROWTH, Plan
 from leanline.settings import Settings
 from leanline.tune import scale as scales
+from leanline.tune.doubts import doubts
 from leanline.tune.identifiers import identifiers
 from leanline.tune.opening import Opening
 from leanline.tune.search import Circumstances, Search
@@ -21,14 +22,21 @@ from leanline.tune.search import Circumstances, Search
 
 def target_for(given: Settings, opening: Opening, known: Circumstances) -> Target:
     def settle(counts: Mapping[str, int], patient: bool) -> Target:
-        task = loss_named(given.loss).task if given.loss else None
+        loss = "quantile" if given.quantile else given.loss
+        task = loss_named(loss).task if loss else None
         try:
-            return settle_target(counts, given.loss, task, given.positive, given.classes, patient)
+            return settle_target(counts, loss, task, given.positive, given.classes, patient)
         except DataError as error:
+            if not any(counts) and (
+                fault := first_fault(opening.held[0].batch, Schema.blank(given))
+            ):
+                raise fault from None
             key = f". In rows with keys it is {given.label!r}, unless --label names another"
             name = opening.held[0].batch.source.name
             raise DataError(f"{name}: {error}{'' if any(counts) else key}") from None
 
+    if given.trials:
+        return RATES
     counts = known.label_counts or opening.label_counts(SAMPLE_ROWS)
     if not known.label_counts and opening.rows > SAMPLE_ROWS and settle(counts, False).classes:
         counts = opening.label_counts(opening.rows)
@@ -51,6 +59,7 @@ def first_plan(
     scaled = plan.settings.opening is not None
     plan = plan.but(schema=settled(blank, opening.spaced(SAMPLE_ROWS), scaled, known.provisional))
     plan.check()
+    plan = plan.finding(doubts=doubts(blank, plan.schema, opening))
 
     baseline = given.baseline
     if baseline is None and plan.is_self_tuned and given.intercept:

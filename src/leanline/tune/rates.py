@@ -30,7 +30,7 @@ def first_guess(rule: Rule, names: Collection[str], scale: Scale) -> Rule:
     schedule = rule.settings["schedule"]
     unit = (scale.label if rule.loss.margin_has_unit else 1) / scale.row
     if schedule != "adaptive":
-        unit /= scale.row * scale.label * scale.row_weight
+        unit /= scale.row * scale.slope * scale.row_weight
     guesses = {
         "learning_rate": max(rounded(unit * _FIRST_RATES[schedule]), 1e-50),
         "beta": rounded(scale.gradient),

@@ -34,6 +34,10 @@ def reasons(plan: Plan) -> list[str]:
         lines.append(
             f"shuffled the rows, since their own order {why} later ones. --no-shuffle keeps it"
         )
+    if passes := chosen.get("passes"):
+        lines.append(
+            f"made {passes} shuffled passes, since each row stands for many. --passes 1 makes one"
+        )
     if chosen.get("average"):
         lines.append("averaged the weights, since the last rows pushed them about")
     if chosen.get("forget") is False:

@@ -28,10 +28,11 @@ class Scale(NamedTuple):
     """The Euclidean length of a row."""
     label: float
     row_weight: float
+    slope: float
 
     @property
     def gradient(self) -> float:
-        return self.value * self.label * self.row_weight
+        return self.value * self.slope * self.row_weight
 
 
 def rounded(value: float, digits: int = 2) -> float:
@@ -64,7 +65,8 @@ def measure(rows: SlotRows, loss: Loss, baseline: float) -> Scale:
     if loss.task == "regression":
         errors = rows.labels - _centre(loss, baseline)
         label = typical(errors if np.ptp(np.append(errors, errors[:1])) else rows.labels / 4)
-    return Scale(typical(np.concatenate(values)), typical(lengths), label, typical(rows.weights))
+    sizes = typical(np.concatenate(values)), typical(lengths), label, typical(rows.weights)
+    return Scale(*sizes, slope=label if loss.is_unbounded else 1.0)
 
 
 def _centre(loss: Loss, baseline: float) -> float:
@@ -76,10 +78,12 @@ def safe_clip(labels: F64, loss: Loss, baseline: float) -> float | None:
     return rounded(CLIP_MARGIN * nearly_largest(np.abs(labels - _centre(loss, baseline)))) or None
 
 
-def best_constant(rows: SlotRows, stop: int, loss: Loss) -> float:
+def best_constant(rows: SlotRows, stop: int, loss: Loss, quantile: float) -> float:
     """For the rows before `stop`, as a margin. Without it the first rows' features soak up the
     base rate, and then every unseen or missing value biases a score."""
     labels, weights = rows.labels[:stop], rows.weights[:stop] / typical(rows.weights)
+    if loss.is_tilted and weights.any() and not rows.offsets.any():
+        return rounded(np.quantile(labels, quantile, weights=weights, method="inverted_cdf"), 6)
     if not loss.predicts_mean or rows.offsets.any() or not weights.any():
         return 0.0
     if loss.task == "binary":

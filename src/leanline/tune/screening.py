@@ -47,7 +47,7 @@ def constant_factor(rows: int) -> Factor:
 
 def factors_of(rows: Rows, count: int, numbers: Collection[int]) -> dict[int, Factor]:
     """For each group in the first rows. One that is among `numbers` stands at its nearest knot."""
-    places = np.flatnonzero(rows.groups[: rows.indptr[count]])
+    places = np.flatnonzero(rows.groups[: rows.indptr[count]] & 1)
     codes, firsts = distinct(rows.groups[places].astype(np.uint64))
     groups, ends = rows.groups[places[firsts]].tolist(), np.bincount(codes).cumsum()
     places = places[np.argsort(codes.astype(np.min_scalar_type(len(groups))), kind="stable")]

@@ -10,6 +10,7 @@ import numpy as np
 
 from leanline.features.encoder import group_names
 from leanline.features.table import parts
+from leanline.jit import F64
 from leanline.learn import averaging
 from leanline.learn.loop import LEAST
 from leanline.learn.rule import Rule
@@ -32,6 +33,8 @@ FEWEST_ROWS = 400
 LEAST_GAIN = 0.005
 """For which a text takes more features."""
 
+REPEATED_ROWS, MOST_PASSES = 1 << 18, 64
+"""Limits on the passes that the search chooses, and that its trials make."""
 PILOT_ENTRIES = 1 << 19
 
 MATURE, MATURE_DOUBTS = 8, 3.0
@@ -55,6 +58,8 @@ class Circumstances(NamedTuple):
     """Whether doubtful labels can be refused."""
     label_counts: Mapping[str, int] | None = None
     """Of more rows than the opening's."""
+    passes: int | None = 1
+    """None if the search may choose."""
     merged: bool = False
     """Whether shards will learn apart, so that the state can hold only what merges."""
 
@@ -75,6 +80,12 @@ class Search:
         horizon = horizon and math.ceil(horizon * len(sample) / opening.rows)
         is_ordered, shuffles = scales.has_order(sample.rows.labels), known.in_time
         self._judge = Judge(sample, horizon, start, is_ordered, shuffles)
+        if (passes := known.passes) is None and plan.is_self_tuned and not (start or horizon):
+            passes = min(_usual_count(sample.rows.weights), REPEATED_ROWS // opening.rows)
+            self._plan = plan.choosing(passes=passes) if passes > 1 else plan
+        if passes and (passes := min(passes, REPEATED_ROWS // max(len(sample), 1))) > 1:
+            shuffles = bool(known.shuffle) or "passes" in self._plan.chosen
+            self._judge = self._judge.but(passes=passes, shuffles=shuffles)
         if start and start.rows > MATURE * opening.rows:
             self._judge = self._judge.but(doubts=MATURE_DOUBTS)
 
@@ -83,9 +94,10 @@ class Search:
 
     def start_at_the_base_rate(self) -> None:
         rows, loss = self._judge.sample.rows, self._plan.loss
-        baseline = scales.best_constant(rows, len(rows.labels), loss)
+        quantile = self._plan.given.quantile or 0.5
+        baseline = scales.best_constant(rows, len(rows.labels), loss, quantile)
         self._plan = self._plan.but(baselines=(baseline,)).choosing(baseline=baseline)
-        early = scales.best_constant(rows, max(self._judge.cuts[0], 1), loss)
+        early = scales.best_constant(rows, max(self._judge.cuts[0], 1), loss, quantile)
         self._judge = self._judge.but(baselines=(early,))
 
     def run(self) -> Plan:
@@ -94,7 +106,7 @@ class Search:
         if not len(rows.labels) or not (names or plan.finds_crosses):
             return plan  # without rows, every one is bad, which learning will report
         scale = scales.measure(rows, plan.loss, plan.baselines[0])
-        if plan.is_self_tuned and plan.loss.task == "regression":
+        if plan.is_self_tuned and plan.loss.is_unbounded:
             self._plan = plan.choosing(
                 clip=scales.safe_clip(rows.labels, plan.loss, plan.baselines[0])
             )
@@ -142,7 +154,7 @@ class Search:
             climber.best = fresh
         in_order = climber.tune_rates()
         is_open = self._known.shuffle is None and plan.is_self_tuned and not judge.horizon
-        if is_open and judge.is_ordered:
+        if is_open and judge.is_ordered and not judge.shuffles:
             shuffled = Climber(judge.but(shuffles=True), guess, names)
             if in_order.gain_over(shuffled.tune_rates(), ORDER_DOUBTS) <= 0:
                 self._climber = shuffled
@@ -247,3 +259,9 @@ class Search:
         if outcomes is None or best.loss < FLATTERY * judge.losses(outcomes).sum():
             return None
         return best.loss + float(np.average(outcomes[:, LEAST], weights=judge.sample.rows.weights))
+
+
+def _usual_count(weights: F64) -> int:
+    """The rows that each stands for, if weights are counts. One step learns far less."""
+    are_counts = len(weights) and (weights == np.floor(weights)).all()
+    return int(min(weights.mean(), MOST_PASSES)) if are_counts else 1

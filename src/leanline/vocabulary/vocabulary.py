@@ -206,5 +206,12 @@ class Vocabulary:
         found = (pc.match_substring_regex(self.names(slots), pattern) for slots in parts)
         return np.concatenate([mask.to_numpy(zero_copy_only=False) for mask in found])
 
+    def begins_with(self, column: str) -> bool:
+        """Whether one of the first features is a value or a word of this column."""
+        names = self.entries.names[: min(self.name_bytes, 1 << 20)].tobytes()
+        starts = (m.start() for m in re.finditer(re.escape(column).encode() + b"[=:]", names))
+        ends = self.entries.name_ends[: len(self) + 1]
+        return any(ends[ends.searchsorted(start)] == start for start in starts)
+
     def _has_crosses(self) -> bool:
         return bool(self.entries.names[: self.name_bytes].max() == NOT_TEXT)

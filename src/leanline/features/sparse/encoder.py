@@ -27,11 +27,14 @@ from leanline.features.sparse.svmlight import parse_svmlight
 from leanline.features.sparse.vw import parse_vw
 from leanline.features.sparse.window import new_window
 from leanline.jit import F64, U8
-from leanline.read.batches import SPACE, Batch, Mark, cell_text, padded
+from leanline.read.batches import SPACE, Batch, Mark, padded
 from leanline.read.dicts import DictTable, Row, flattened
 from leanline.read.lines import Lines, MatrixRows
+from leanline.read.spelling import cell_text
 
-_SEPARATORS = re.compile(r"[\0- |:]")
+MOST_READINGS = 8
+_SEPARATORS, _BREAKS = re.compile(r"[\0- |:]"), re.compile(r"[\0- |]")
+_OPENS_AS_NUMBER = re.compile(r"[-+]?\.?[0-9]|:")
 
 
 class Parsed(Batch):
@@ -52,7 +55,7 @@ class Parsed(Batch):
         return self.lines.mark(rows)
 
 
-def encode_sparse(batch: Batch, label: str, detail: Detail) -> Examples:
+def encode_sparse(batch: Batch, label: str, detail: Detail, learning: bool = True) -> Examples:
     """With the labels as the numbers that were written."""
     if isinstance(batch, Parsed):
         if detail > batch.detail:
@@ -60,13 +63,19 @@ def encode_sparse(batch: Batch, label: str, detail: Detail) -> Examples:
         labels = batch.examples.labels.copy()
         return dataclasses.replace(batch.examples, batch=batch, labels=labels, new_labels={})
     if isinstance(batch, Lines):
-        return _parse(batch, batch.data, batch.length, batch.lines, batch.dialect == "vw", detail)
+        parse = parse_vw if batch.dialect == "vw" else parse_svmlight
+        return _parse(batch, batch.data, batch.length, batch.lines, parse, detail)
     if isinstance(batch, MatrixRows):
         return _from_matrix(batch, detail)
     assert isinstance(batch, DictTable)
-    text = "".join(_vw_line(row, label) for row in batch.rows()).encode(errors="replace")
+    text = "".join(_vw_line(row, label, learning) for row in batch.rows()).encode(errors="replace")
     examples = _parse(
-        batch, padded(text + b"\r\0"), len(text), np.empty(batch.size + 1, np.int32), True, detail
+        batch,
+        padded(text + b"\r\0"),
+        len(text),
+        np.empty(batch.size + 1, np.int32),
+        parse_vw,
+        detail,
     )
     examples.override_weights()
     examples.reject(np.array(list(batch.faults), np.int64), batch.faults.__getitem__)
@@ -85,7 +94,7 @@ def read_sparse_labels(batch: Batch, label: str) -> RawLabels:
 
 def code_labels(examples: Examples, target: Target) -> None:
     numbers = examples.labels
-    if target.classes:
+    if not target.is_numeric:
         set_classes(examples, labels_of(numbers), target)
     else:
         set_numbers(examples, numbers, np.isnan(numbers), _as_text(numbers), target)
@@ -101,12 +110,12 @@ def _guess_words(data: U8, size: int) -> int:
     return int(1.25 * size * (np.count_nonzero(sample <= SPACE) + 1) / (len(sample) + 1))
 
 
-def _parse(batch: Batch, data: U8, size: int, lines: Any, is_vw: bool, detail: Detail) -> Examples:
-    most = len(lines)
+def _parse(batch: Batch, data: U8, size: int, lines: Any, parse: Any, detail: Detail) -> Examples:
+    most, weighted = len(lines), isinstance(batch, Lines) and batch.weighted
     spans = np.zeros((most, 3), np.int64), np.zeros((most, 2), np.int64)
-    heads = Heads(np.empty((3, most)), lines, *spans, np.zeros(2, np.int64))
+    heads = Heads(np.empty((3, most)), lines, *spans, np.zeros(2, np.int64), weighted)
     writer = RowWriter(most, _guess_words(data, size), blank_names(size // 16, data), detail)
-    rows, done = writer.fill(parse_vw if is_vw else parse_svmlight, new_window(size), heads)
+    rows, done = writer.fill(parse, new_window(size), heads)
     if not done:
         raise batch.error(rows, TOO_MANY_FEATURES)
 
@@ -145,13 +154,17 @@ def _from_matrix(batch: MatrixRows, detail: Detail) -> Examples:
     return examples
 
 
-def _vw_line(row: Row, label: str) -> str:
-    """A dict of features by their exported names: `{"user^age": 0.5, "site": "a", 17: 1}`."""
+def _vw_line(row: Row, label: str, learning: bool) -> str:
+    """A dict of features by their exported names: `{"user^age": 0.5, "site": "a", 17: 1}`. The
+    first caret ends the namespace. But any or none might, so scoring tries every reading."""
     words = [_SEPARATORS.sub("_", cell_text(row.get(label)))]
     for key, value in flattened(row, "^").items():
-        space, _, name = _SEPARATORS.sub("_", str(key)).rpartition("^")
+        name = _SEPARATORS.sub("_", str(key))
+        readings = [f"|{name[:at]} {name[at + 1 :]}" for at, c in enumerate(name) if c == "^"]
+        readings = [*readings, f"| {name}"][: 1 if learning else MOST_READINGS]
         for item in value if isinstance(value, list | tuple) else [] if key == label else [value]:
-            text = _SEPARATORS.sub("_", cell_text(int(item) if isinstance(item, bool) else item))
+            text = _BREAKS.sub("_", cell_text(int(item) if isinstance(item, bool) else item))
             if text and not (isinstance(item, float) and math.isnan(item)):
-                words.append(f"|{space} {name}:{text}")
+                text = text.replace(":", "_") if _OPENS_AS_NUMBER.match(text) else text
+                words += [f"{reading}:{text}" for reading in readings]
     return " ".join(words) + " |\n"

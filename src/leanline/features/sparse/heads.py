@@ -28,7 +28,7 @@ EXPLANATIONS = {
     Fault.LABEL: "the label {} is not a number",
     Fault.WEIGHT: "{} is not a weight or an initial margin: it must be a number",
     Fault.VALUE: "the value in {} is not a number below 1e100. Write a category as name=value",
-    Fault.PAIR: "{} is not index:value, with a whole index below 2⁶⁴",
+    Fault.PAIR: "{} is not name:value or field:name:value, with a word or a whole number as name",
     Fault.WORDS: "{} is one word too many before the first bar",
 }
 
@@ -44,6 +44,8 @@ class Heads(NamedTuple):
     tags: I64_2
     cursor: I64
     """The byte and the line at which the next row starts."""
+    weighted: bool
+    """Whether an svmlight label may be `label:weight`."""
 
 
 @inline

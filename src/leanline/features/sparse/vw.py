@@ -1,6 +1,6 @@
 """Vowpal Wabbit text, in which a line is:
 
-[label [importance [initial margin]]] [tag]|namespace[:scale] name[:value] ... |namespace ...
+[tag TAB][label [importance [initial margin]]] [tag]|namespace[:scale] name[:value] ... |...
 """
 
 import math
@@ -36,21 +36,39 @@ from leanline.features.sparse.heads import (
 from leanline.features.sparse.plain_words import Space, read_run
 from leanline.features.sparse.window import Window, clear
 from leanline.features.table.cells import is_not_finite
-from leanline.jit import U8, inline, kernel, outline
+from leanline.jit import U8, Word, inline, kernel, outline
 from leanline.jit.buffers import put, put_integer
 from leanline.jit.decimals import DOT, MINUS, PLUS, is_digit, parse_number_rarely
-from leanline.jit.memory import rarely
+from leanline.jit.memory import below_bits, equal_bits, rarely, trailing_zeros
 from leanline.read.batches import SPACE
-from leanline.read.blocks import LF
+from leanline.read.blocks import CR, LF
+from leanline.read.records import TAB
 
 TICK = ord("'")
+
+
+@inline
+def _head_marks(data: U8, at: int) -> Word:
+    """Tabs, bars and line ends."""
+    return below_bits(data, at, CR + 1) | equal_bits(data, at, BAR)
+
+
+@outline
+def _is_followed_by_label(data: U8, start: int, tab: int) -> bool:
+    bar, word = line_end(data, start, BAR), tab
+    while word < bar and data[word] <= SPACE:
+        word += 1
+    return word < bar and data[word] != TICK and token_end(data, word, BAR) < bar
 
 
 @inline
 def _read_before_bar(data: U8, heads: Heads, row: int, start: int) -> tuple[int, bool]:
     """Read up to the first bar or the line's end. Returns that place, and whether there was a
     word."""
-    field = LABEL
+    field, tab = LABEL, start + trailing_zeros(_head_marks(data, start))
+    tab = line_end(data, start, TAB) if rarely(tab == start + 64) else tab
+    if rarely(data[tab] == TAB) and _is_followed_by_label(data, start, tab):
+        heads.tags[row, 0], heads.tags[row, 1], start = start, tab, tab + 1
     while data[start] != BAR:
         end = token_end(data, start, BAR)
         while rarely(data[end] == COLON):
@@ -76,7 +94,8 @@ def _is_category(data: U8, start: int, end: int) -> bool:
     """Whether the text after a colon is plainly not meant as a number."""
     digit = start + (data[start] in (PLUS, MINUS))
     digit += data[digit] == DOT
-    return end > start and not is_digit(data[digit]) and not is_not_finite(data, start, end)
+    is_word = end > start and not is_digit(data[digit]) and data[start] != COLON
+    return is_word and not is_not_finite(data, start, end)
 
 
 @inline
@@ -85,8 +104,6 @@ def _put_odd_name(
 ) -> int:
     """Write the name of `:number` or `name:text`, and return where it ends, or 0 if it is
     neither."""
-    if data[end] == COLON:
-        return 0
     if abs(value) < LARGEST_VALUE:
         return put_integer(name, to, position)
     if not (math.isnan(value) and _is_category(data, colon + 1, end)):
@@ -107,9 +124,10 @@ def _read_word(
         start, opens, value, odd = at, mark == BAR, 1.0, False
         name_end = end = token_end(data, start, BAR)
         if data[end] == COLON:
-            end = token_end(data, end + 1, BAR)
+            while data[end] == COLON:
+                end = token_end(data, end + 1, BAR)
             value = parse_number_rarely(data, name_end + 1, end)
-            odd = not abs(value) < LARGEST_VALUE or data[end] == COLON
+            odd = not abs(value) < LARGEST_VALUE
             odd |= name_end == start and not opens
         mark, at = data[end], end + 1
         if opens and odd:
@@ -131,15 +149,14 @@ def _read_word(
                 reject(data, heads, row, Fault.VALUE, start)
                 break
             key = key_of(name, to, written, space.seed)
-            if math.isnan(value):
-                value = 1.0
-            else:
+            if not math.isnan(value):
                 space = Space(space.start, space.seed, space.scale, space.position + 1)
         else:
             key = key_of(data, start, name_end, space.seed)
             written = put(name, to, data, start, name_end)
-        if value * space.scale != 0:
-            cursor = append(out, cursor, key, value * space.scale, group_of(space.seed), written)
+        value = 1.0 if math.isnan(value) else value * space.scale
+        if value != 0:
+            cursor = append(out, cursor, key, value, group_of(space.seed), written)
     return cursor, space, at
 
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from leanline.jit import U8, Word, inline, outline
+from leanline.features.keys import seed_of
+from leanline.jit import I32, U8, U64, Word, inline, kernel, outline
 from leanline.jit.decimals import DOT, MINUS, ZERO, is_digit, parse_number, parse_number_rarely
 from leanline.jit.memory import PADDING, float_from_bits, load_word
 from leanline.jit.vectors import Mask, Words, minimum
@@ -13,6 +14,7 @@ from leanline.read.batches import BINARY, COMMA, POINT, SPACE, Cells, trimmed
 NOT_A_NUMBER = math.inf
 """What `number_in` gives for text, and for infinity. For a missing number it gives NaN."""
 
+ABSENT, BACKSLASH = -1, ord("\\")
 SPARE_SIZE = 2 * PADDING
 
 
@@ -32,6 +34,19 @@ def span(cells: Cells, cell: int) -> tuple[int, int]:
     return trimmed(cells.data, cells.offsets[cell], cells.offsets[cell + 1] - cells.gap)
 
 
+@kernel
+def _identify(cells: Cells, chosen: I32, ids: U64) -> None:
+    for row in range(len(chosen)):
+        start, end = span(cells, chosen[row]) if chosen[row] != ABSENT else (0, 0)
+        ids[row] = seed_of(cells.data, start, end)
+
+
+def identities(cells: Cells, chosen: I32) -> U64:
+    """They are equal where these cells of text are."""
+    _identify(cells, chosen, ids := np.empty(len(chosen), np.uint64))
+    return ids
+
+
 @outline
 def _lowered(data: U8, start: int, end: int) -> Word:
     """A text of up to 8 bytes in lower case, as a word. 0 for a longer one."""
@@ -49,10 +64,12 @@ def _is_one_of(data: U8, start: int, end: int, words: tuple[Word, ...]) -> bool:
 
 @inline
 def is_missing(data: U8, start: int, end: int) -> bool:
-    """Empty, or null or NaN as programs write them. `NA` and `None` are values: Namibia, no
+    """Empty, or null, NaN or `\\N` as programs write them. `NA` and `None` are values: Namibia, no
     cover."""
     if start == end:
         return True
+    if data[start] == BACKSLASH:
+        return bool(end - start == 2 and data[start + 1] == ord("N"))
     # "Nan" is a name, and a province.
     return bool(
         data[start] | 0x20 == ord("n")
@@ -74,7 +91,7 @@ def may_need_care(data: U8, first: Words, ends: Words) -> Mask:
     before = minimum(ends, 2)
     tail = load_word(data, ends - before) << (2 - before << 3) & 0xFFFF
     word = (head == _TRUE) | (head == _FALS) | (head == _NULL) | (head & 0xFFFFFF == _NAN)
-    marked = (opening == 0xC2) | (first & 0xFFFFFF == 0xBFBBEF)
+    marked = (opening == 0xC2) | (opening == BACKSLASH) | (first & 0xFFFFFF == 0xBFBBEF)
     spaced = (opening <= SPACE) | marked | (tail >> 8 <= SPACE) | (tail >> 8 == 0xA0)
     return word | spaced | (tail == ZERO << 8 | DOT)
 

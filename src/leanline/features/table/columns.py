@@ -16,11 +16,11 @@ from leanline.errors import DataError
 from leanline.features.keys import seed_and_group
 from leanline.features.names import NOT_TEXT
 from leanline.features.table import kernel, knots, parts
+from leanline.features.table.cells import ABSENT
 from leanline.jit import F64_2, U8
 from leanline.read.batches import Shape, padded
 from leanline.read.options import find_name, fold, tidy_name
-
-ABSENT = -1
+from leanline.settings import Settings
 
 REMEMBERED_NAMES = 1 << 17
 """In all the shapes whose bindings are kept."""
@@ -33,6 +33,8 @@ _CODES = {
     "number": kernel.NUMBER,
     "text": kernel.TEXT,
     "timestamp": kernel.TIMESTAMP,
+    "tags": kernel.TAGS,
+    "vector": kernel.TAGS,  # whose cell is empty, once its positions are columns
 }
 _WILD = re.compile(r"[*?[]")
 
@@ -47,6 +49,8 @@ class Column:
     """Whether most of the first rows had a value."""
     scale: tuple[float, ...] = ()
     """Of a number, as `knots` lays it out."""
+    format: str = ""
+    """Of a timestamp that the kernel does not read."""
 
     @functools.cached_property
     def seed(self) -> int:
@@ -62,6 +66,7 @@ class Binding(NamedTuple):
     forms: tuple[int, ...]
     label: int
     weight: int
+    trials: int
     unknown: tuple[int, ...]
     """The positions that are neither known nor ignored."""
 
@@ -102,12 +107,15 @@ class Patterns:
 class Columns(Mapping[str, Column]):
     """Never changes, so any thread may use it."""
 
-    def __init__(
-        self, label: str, weight: str | None, roles: Patterns, chosen: Patterns, memory: int
-    ) -> None:
-        self.most = max(memory // COLUMN_BYTES, FEWEST_COLUMNS)
-        self.label, self.weight, self.given_roles, self.given_parts = label, weight, roles, chosen
-        self._special = {fold(label), fold(weight or label)}
+    def __init__(self, settings: Settings) -> None:
+        self.most = max(settings.memory_bytes // COLUMN_BYTES, FEWEST_COLUMNS)
+        self.label, self.weight, self.trials = settings.label, settings.weight, settings.trials
+        self.given_roles = Patterns(settings.of_kind("role"))
+        self.given_parts = Patterns(parts.by_names(settings.parts))
+        self.time_formats = settings.time_format
+        self.derive = False
+        """Whether any has cells that follow from its own."""
+        self._special = {fold(name) for name in (self.label, self.weight, self.trials) if name}
         self._by_name: dict[str, Column] = {}
         self._by_fold: dict[str, str] = {}
         self._bindings: dict[Shape, Binding] = {}
@@ -125,6 +133,7 @@ class Columns(Mapping[str, Column]):
         """With these added, or in place of those that have their names and roles."""
         changed, new = {column.name: column for column in columns}, copy.copy(self)
         new._by_name = self._by_name | changed
+        new.derive |= any(c.format or c.role == "vector" for c in changed.values())
         if len(new) > len(self):
             new._by_fold = {fold(name): name for name in reversed(changed)} | self._by_fold
             new._bindings = {}
@@ -136,8 +145,14 @@ class Columns(Mapping[str, Column]):
         return known.get(tidy_name(name)) or known.get(self._by_fold.get(fold(name), ""))
 
     def is_special(self, name: str) -> bool:
-        """Whether it is the label or the weight."""
+        """Whether it is the label, the weight or the trials."""
         return fold(name) in self._special
+
+    def vector_of(self, name: str) -> str | None:
+        """If it is a position, such as `embedding.3`."""
+        owner, _, position = name.rpartition(".")
+        is_one = position.isdigit() and owner in self and self[owner].role == "vector"
+        return owner if is_one else None
 
     def reads(self, name: str) -> bool:
         return self.is_special(name) or self.given_roles.value_for(name) != "ignore"
@@ -163,7 +178,7 @@ class Columns(Mapping[str, Column]):
         for name in (n for at, n in enumerate(names) if n and places[n] != at and self.reads(n)):
             raise DataError(f"two columns are named {name!r}. Rename one")
         places.pop("", None)
-        label, weight = (_take(places, name) for name in (self.label, self.weight))
+        label, weight, trials = (_take(places, n) for n in (self.label, self.weight, self.trials))
         found = {name: places.pop(name) for name in list(places) if name in known}
         for name in list(places):  # what is left may differ in case
             if (spelled := self._by_fold.get(fold(name))) and spelled not in found:
@@ -173,7 +188,7 @@ class Columns(Mapping[str, Column]):
         positions = tuple(found[name] for name in order)
         forms = tuple(shape.forms[at] for at in positions)
         unknown = tuple(at for name, at in places.items() if self.reads(name))
-        return Binding(tuple(order), positions, forms, label, weight, unknown)
+        return Binding(tuple(order), positions, forms, label, weight, trials, unknown)
 
     def program(self, bindings: Sequence[Binding], learning: bool) -> Program:
         """In learning, a number column whose role was inferred takes stray words too."""

@@ -1,18 +1,19 @@
 """Encode a batch of cells: its labels and weights here, its features in `encode_table`."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from leanline.errors import DataError, listed, quoted
-from leanline.features.examples import Examples, RawLabels, set_classes, set_numbers
-from leanline.features.keys import seed_of
+from leanline.features.examples import Examples, RawLabels, set_classes, set_numbers, set_successes
 from leanline.features.rows import TOO_MANY_FEATURES, Detail, RowWriter, blank_names
 from leanline.features.schema import Schema
-from leanline.features.table.cells import SPARE_SIZE, number_in, span
-from leanline.features.table.columns import ABSENT, Column, taught
+from leanline.features.table.cells import ABSENT, SPARE_SIZE, identities, number_in
+from leanline.features.table.columns import Column, Program, taught
+from leanline.features.table.derived import with_derived_cells
 from leanline.features.table.kernel import (
     CATEGORY,
     COLUMN,
@@ -20,22 +21,19 @@ from leanline.features.table.kernel import (
     POSITION,
     ROLE,
     TEXT,
+    TIMESTAMP,
+    VARIANT,
     encode_table,
     new_encoding,
 )
 from leanline.features.table.knots import MOST_ENTRIES
-from leanline.jit import F64, I32, U8, U64, kernel
-from leanline.read.batches import DATA, Cells, Grid, Table
+from leanline.features.table.roles import Profile
+from leanline.features.table.timestamps import NEITHER
+from leanline.jit import F64, I32, U8, kernel
+from leanline.read.batches import BINARY, DATA, Cells, Grid, Table
 
 FEW_ROWS = 20
 """In fewer rows of JSON, a key may be absent throughout by chance."""
-
-
-@kernel
-def _read_ids(cells: Cells, chosen: I32, ids: U64) -> None:
-    for row in range(len(chosen)):
-        start, end = span(cells, chosen[row]) if chosen[row] != ABSENT else (0, 0)
-        ids[row] = seed_of(cells.data, start, end)
 
 
 @kernel
@@ -52,7 +50,7 @@ def bad_cell(column: Column, text: str) -> str:
     if column.role == "number" and any(mark in text for mark in ",."):
         remedy = f"A CSV file's decimal mark can be named with --decimal. {remedy}"
     if column.role == "timestamp":
-        remedy = f"2024-01-31T09:30:00 is always understood. {remedy}"
+        remedy = f"Write it as 2024-01-31T09:30:00, or train with --time-format. {remedy}"
     kind = "a finite number" if column.role == "number" else "a timestamp"
     return f"column {column.name!r}: {quoted(text)} is not {kind}. {remedy}"
 
@@ -79,8 +77,10 @@ class _Field:
         return numbers
 
     def raw(self, unlabelled: np.ndarray) -> RawLabels:
-        ids = np.empty(len(self._cells), np.uint64)
-        _read_ids(self._grid.cells, self._cells, ids)
+        is_text = self._form != BINARY
+        ids = (
+            identities(self._grid.cells, self._cells) if is_text else self.numbers().view(np.uint64)
+        )
 
         def text(row: int) -> str:
             written = self.text(row)
@@ -98,8 +98,9 @@ class BoundTable:
 
     def __init__(self, table: Table, schema: Schema, labelled: bool, growing: bool) -> None:
         self.table, self._schema, self._labelled, self._growing = table, schema, labelled, growing
-        self.grid = table.grid(functools.partial(schema.want, labelled=labelled, growing=growing))
+        grid = table.grid(functools.partial(schema.want, labelled=labelled, growing=growing))
         try:
+            self.grid = with_derived_cells(grid, schema.columns)
             self.bindings = [schema.columns.bind(shape) for shape in self.grid.shapes]
         except DataError as error:
             raise DataError(f"{table.source.name}: {error}") from None
@@ -108,8 +109,10 @@ class BoundTable:
         if labelled and table.names is not None:
             if self.bindings[0].label == ABSENT:
                 raise self._lacks([schema.label], "label. Name it with --label")
-            if (weight := schema.columns.weight) and self.bindings[0].weight == ABSENT:
-                raise self._lacks([weight], "weight")
+            for purpose in ("weight", "trials") if growing else ():
+                name = getattr(schema.columns, purpose)
+                if name and getattr(self.bindings[0], purpose) == ABSENT:
+                    raise self._lacks([name], purpose)
 
     def data_rows(self) -> I32:
         return np.flatnonzero(~self._idle).astype(np.int32)
@@ -127,6 +130,7 @@ class BoundTable:
             return
         present = {name for binding in self.bindings for name in binding.names}
         lacking = [name for name in columns if name not in present and not table.is_in_map(name)]
+        lacking = [name for name in lacking if not columns.vector_of(name)]
         if table.names is None and (present or not any(b.unknown for b in self.bindings)):
             lacking = [name for name in lacking if columns[name].usual and table.size >= FEW_ROWS]
         if lacking:
@@ -137,9 +141,24 @@ class BoundTable:
             f"{self.table.source.name} has no column {listed(names, 10)} for the {purpose}"
         )
 
-    def encode(self, detail: Detail, teaching: slice | None, halts: bool) -> Examples:
+    def _date_orders(self, program: Program, faults: I32) -> dict[int, int]:
+        """By step, for the columns of ISO dates whose bad cells show another order beyond doubt."""
+        steps, cells, orders = program.steps.steps, self.grid.cells, {}
+        for step in (np.unique(faults[faults > 0]) - 1).tolist():
+            if (steps[ROLE, step], steps[VARIANT, step]) == (TIMESTAMP, NEITHER):
+                chosen = (
+                    cells.firsts[faults == step + 1] + int(steps[POSITION, step]) * cells.stride
+                )
+                with contextlib.suppress(DataError):
+                    orders[step] = Profile("", [(self.grid, chosen, 0)], True).date_order()
+        return {step: order for step, order in orders.items() if order != NEITHER}
+
+    def encode(
+        self, detail: Detail, teaching: slice | None, halts: bool, orders: Mapping[int, int] = {}
+    ) -> Examples:
         table, schema, size = self.table, self._schema, self.table.size
         program = schema.columns.program(self.bindings, self._growing)
+        program.steps.steps[VARIANT, list(orders)] = list(orders.values())
         steps, text = program.steps.steps, self.grid.cells.data
         worded = len(text) if (steps[ROLE] == TEXT).any() else 0
         cells = size * (len(steps[ROLE]) + (MOST_ENTRIES - 1) * int((steps[ROLE] == NUMBER).sum()))
@@ -162,6 +181,8 @@ class BoundTable:
         row, done = writer.fill(encode_table, self.grid.cells, program.steps, work)
         if not done:
             raise table.error(row, TOO_MANY_FEATURES)
+        if found := self._date_orders(program, work.faults[:size]):
+            return self.encode(detail, teaching, halts, {**orders, **found})
         examples.rows = writer.rows
         for at in np.flatnonzero(work.strays).tolist():
             examples.strays[program.columns[at].name] = int(work.strays[at])
@@ -183,18 +204,31 @@ class BoundTable:
             examples.reject(bad, explain)
         return examples
 
+    def _optional(self, purpose: str) -> _Field | None:
+        """The weights or the trials. Rows that are only scored may do without."""
+        positions = [getattr(binding, purpose) for binding in self.bindings]
+        is_there = self._growing or set(positions) != {ABSENT}
+        is_named = getattr(self._schema.columns, purpose) is not None
+        return _Field(self.grid, positions) if is_named and is_there else None
+
     def _set_labels(self, examples: Examples) -> None:
-        target, column = self._schema.target, self._schema.columns.weight
+        target, columns, labels = self._schema.target, self._schema.columns, self._labels()
         assert target is not None
-        if target.classes:
-            set_classes(examples, self.raw_labels(), target)
-        else:
-            labels = self._labels()
-            set_numbers(examples, labels.numbers(), self._idle, labels.text, target)
-        if column is None:
-            examples.override_weights()
-        else:
-            weights = _Field(self.grid, [binding.weight for binding in self.bindings])
+        weights, trials = self._optional("weight"), self._optional("trials")
+        if weights:
             examples.weights = weights.numbers()
-            examples.override_weights()
-            examples.check_weights(lambda row: f"{quoted(weights.text(row))} in {column!r}")
+        examples.override_weights()
+        if trials:
+            set_successes(
+                examples,
+                labels.numbers(),
+                trials.numbers(),
+                self._idle,
+                lambda row: f"{quoted(labels.text(row))} of {quoted(trials.text(row))} trials",
+            )
+        elif target.is_numeric:
+            set_numbers(examples, labels.numbers(), self._idle, labels.text, target)
+        else:
+            set_classes(examples, self.raw_labels(), target)
+        if weights:
+            examples.check_weights(lambda row: f"{quoted(weights.text(row))} in {columns.weight!r}")

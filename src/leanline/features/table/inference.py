@@ -11,6 +11,7 @@ from leanline.features.crosses import WILDCARD
 from leanline.features.table import knots
 from leanline.features.table.columns import Column, Columns
 from leanline.features.table.roles import Profile, Sample
+from leanline.features.table.timestamps import FORMATTED
 from leanline.jit import I32
 from leanline.read.batches import Grid
 from leanline.read.options import fold, tidy_name
@@ -41,7 +42,7 @@ def _unknown_cells(columns: Columns, grid: Grid, rows: I32) -> Iterable[tuple[st
     found: dict[str, list[int]] = {}
     for first, shape in zip(cells.firsts[rows].tolist(), cells.shapes[rows].tolist(), strict=True):
         for at in unknown[shape]:
-            found.setdefault(grid.shapes[shape].names[at], []).append(first + at)
+            found.setdefault(grid.shapes[shape].names[at], []).append(first + at * cells.stride)
     return [(tidy_name(name), np.array(cells, np.int32), 0) for name, cells in found.items()]
 
 
@@ -59,19 +60,22 @@ def new_columns(
             f"keys such as {quoted(next(reversed(unknown)))} are values, give them as a list"
         )
     for name, sample in unknown.items():
-        given = columns.given_roles.value_for(name)
-        thorough = given in (None, "timestamp") or (scaled and given == "number")
-        profile = Profile(name, sample, thorough)
+        is_position = columns.vector_of(name) is not None
+        given = columns.given_roles.value_for(name) or ("number" if is_position else None)
+        may_be_time = given in (None, "timestamp")
+        profile = Profile(name, sample, may_be_time or (scaled and given == "number"))
+        form = profile.time_format(columns.time_formats, bool(given)) if may_be_time else ""
         try:
-            variant = profile.date_order() if given == "timestamp" else 0
-            role = (given, variant) if given else profile.role()
+            variant = FORMATTED if form else profile.date_order() if given == "timestamp" else 0
+            role = (given or "timestamp", variant) if given or form else profile.role()
         except DataError:
             if given or not provisional:
                 raise
             role = "category", 0
         if profile.count and role:
             scale = knots.measured(profile.numbers()) if scaled and role[0] == "number" else ()
-            found.append(Column(name, *role, 2 * profile.count > total, scale))
+            usual = 2 * profile.count > total and not is_position
+            found.append(Column(name, *role, usual, scale, form))
     return found
 
 

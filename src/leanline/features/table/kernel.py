@@ -33,16 +33,17 @@ from leanline.features.table.cells import (
     span,
     without_point_zero,
 )
+from leanline.features.table.items import MARK, next_item
 from leanline.features.table.parts import FAINT, FAINT_VALUE, HOUR, WEEKDAY
-from leanline.features.table.timestamps import NO_TIME, epoch_hour_of_week, hour_of_week
+from leanline.features.table.timestamps import FORMATTED, NO_TIME, epoch_hour_of_week, hour_of_week
 from leanline.features.table.words import add_text
 from leanline.jit import F64, F64_2, I32, I64, I64_2, U8, Word, inline, kernel, outline
 from leanline.jit.buffers import put, put_integer
 from leanline.jit.memory import load_two_words, load_word, prefetch, rarely
 from leanline.jit.vectors import WIDE, counting_wide, load_wide, splat_wide, where
-from leanline.read.batches import LIST_MARK, Cells, trimmed
+from leanline.read.batches import Cells
 
-CATEGORY, NUMBER, TEXT, TIMESTAMP = range(4)
+CATEGORY, NUMBER, TEXT, TIMESTAMP, TAGS = range(5)
 
 STEP_SIZE = 9
 POSITION, FORM, ROLE, VARIANT, PARTS, COLUMN, SEED, NAME_START, NAME_END = range(STEP_SIZE)
@@ -55,7 +56,6 @@ since it may hold ids in hex, or those that don't look like a number gone wrong.
 FEW_CATEGORIES = 3
 """Fewer are quicker one at a time."""
 
-_MARK = ord(LIST_MARK)
 _HOUR, _WEEKDAY = (np.frombuffer(t.ljust(32), np.uint8).copy() for t in (b".hour=", b".weekday="))
 
 
@@ -111,7 +111,7 @@ def _category(
 
 
 @outline
-def _add_list(
+def _add_items(
     out: Rows,
     seen: SeenKeys,
     cursor: Cursor,
@@ -119,18 +119,15 @@ def _add_list(
     data: U8,
     at: int,
     end: int,
+    in_text: bool,
 ) -> Cursor:
     while at < end:
-        stop = at + 1
-        while stop < end and data[stop] != _MARK:
-            stop += 1
-        first, last = trimmed(data, at, stop)
-        if not has_room(out, cursor, column.end - column.start + stop - at):
+        first, last, at = next_item(data, at, end, in_text)
+        if not has_room(out, cursor, column.end - column.start + last - first + 1):
             return overflowed(cursor)
         if not is_missing(data, first, last):
             key, name_end = _category(out, cursor, column, data, first, last)
             cursor = add(out, seen, cursor, key, 1.0, group_of(column.seed), name_end)
-        at = stop
     return cursor
 
 
@@ -172,7 +169,7 @@ def _many_categories(
 @inline
 def _fetch_ahead(cells: Cells, row: int, positions: I64) -> None:
     """A table that lies by columns is too many streams for the CPU to follow by itself."""
-    if cells.stride > 1 and row % 4 == 0 and row + 16 < len(cells.shapes):
+    if cells.stride == len(cells.shapes) and row % 4 == 0 and row + 16 < len(cells.shapes):
         for step in range(len(positions)):
             cell = cells.firsts[row] + positions[step] * cells.stride
             prefetch(cells.offsets, cell + 48)
@@ -237,15 +234,15 @@ def encode_table(
                 cursor = add_text(out, seen, cursor, column, steps[PARTS, index], data, start, end)
             elif role == TIMESTAMP:
                 hour = hour_of_week(data, start, end, variant)
-                if hour == NO_TIME:
+                if hour == NO_TIME and variant != FORMATTED:
                     hour = epoch_hour_of_week(number_in(cells, cell, form, work.spare))
                 if hour != NO_TIME:
                     cursor = _add_time(out, cursor, column, steps[PARTS, index], hour)
                 elif not is_missing_number(data, start, end):
                     fault = index + 1
                     break
-            elif data[cells.offsets[cell]] == _MARK:
-                cursor = _add_list(out, seen, cursor, column, data, start, end)
+            elif role == TAGS or data[cells.offsets[cell]] == MARK:
+                cursor = _add_items(out, seen, cursor, column, data, start, end, role == TAGS)
             elif has_room(out, cursor, name_size + end - start):
                 key, name_end = _category(out, cursor, column, data, start, end)
                 cursor = append(out, cursor, key, 1.0, group_of(seed), name_end)

@@ -12,10 +12,11 @@ Neighbouring knots share the value between them, so together they can draw any b
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from leanline.features.keys import key_of, key_of_word
+from leanline.features.keys import key_of, key_of_word, uncrossed
 from leanline.features.names import EQUALS, FAR, LINE, NEAR, WHOLE, numbered
 from leanline.features.rows import Cursor, Prefix, Rows, append, append_noted
 from leanline.features.table import parts
@@ -38,6 +39,14 @@ SHARE = 0.6
 FAR_SHARE = 0.3
 
 _MANTISSA = (1 << 52) - 1
+
+
+def spread_of(centre: float, spread: float) -> float:
+    """A column that has not varied yet is measured against a 256th of its size."""
+    return spread or abs(centre) / 256 or 1.0
+
+
+_spread_of = inline(spread_of)
 
 
 @inline
@@ -82,6 +91,13 @@ def measured(values: F64) -> tuple[float, ...]:
     return tuple(scale.tolist())
 
 
+def centre_and_spread(scale: Sequence[float]) -> tuple[float, float]:
+    """Those that give z. Before any value is known, it is always 0."""
+    if not scale or not scale[COUNT]:
+        return 0.0, math.inf
+    return scale[CENTRE], spread_of(scale[CENTRE], scale[SPREAD])
+
+
 def kept(scale: F64) -> tuple[float, ...]:
     """A scale, with its sample only while that is still filling."""
     return tuple(scale[: VALUES + int(scale[COUNT]) % SAMPLE].tolist())
@@ -123,17 +139,20 @@ def add_number(
 ) -> Cursor:
     """The chosen parts. Crosses take a whole number itself, unless they are to take its range, and
     else its near knots. There must be room for `MOST_ENTRIES`, with values."""
+    apart = uncrossed(group)
     if chosen & parts.VALUES and x == math.floor(x) and abs(x) < 1e18:
-        own = 0 if chosen & parts.RANGES else group
-        cursor, group = _whole(out, cursor, column, own, int(x)), group - own
+        own, group = (apart, group) if chosen & parts.RANGES else (group, apart)
+        cursor = _whole(out, cursor, column, own, int(x))
 
     z = 0.0
     if scale[COUNT] > 0:
-        # A column that has not varied yet is measured against a 256th of its size.
-        spread = scale[SPREAD] or abs(scale[CENTRE]) / 256 or 1.0
+        spread = _spread_of(scale[CENTRE], scale[SPREAD])
         z = min(max((x - scale[CENTRE]) / spread, -1e12), 1e12)
     if chosen & parts.LINE:
-        cursor = _knot(out, cursor, column, LINE, 0, SHARE * min(max(z, -LINE_CLIP), LINE_CLIP), 0)
+        value = SHARE * min(max(z, -LINE_CLIP), LINE_CLIP)
+        cursor = _knot(out, cursor, column, LINE, 0, value, apart)
+    elif chosen & (parts.SCALED | parts.RAW):
+        cursor = _knot(out, cursor, column, LINE, 0, x if chosen & parts.RAW else z, apart)
 
     if chosen & parts.BENDS:
         knot, share = _octaves(1 + abs(z))
@@ -148,5 +167,5 @@ def add_number(
         knot, share = _octaves(abs(x))
         for i in range(2):
             value = FAR_SHARE * (share if i else 1 - share)
-            cursor = _knot(out, cursor, column, FAR, 2 * (knot + i) + (x < 0), value, 0)
+            cursor = _knot(out, cursor, column, FAR, 2 * (knot + i) + (x < 0), value, apart)
     return cursor

@@ -5,13 +5,21 @@ from collections.abc import Iterable
 from leanline.errors import UsageError
 
 LINE, BENDS, TAILS, VALUES, RANGES, WORDS, PAIRS, SUBWORDS = (1 << bit for bit in range(8))
-HOUR, WEEKDAY, FAINT = (1 << bit for bit in range(8, 11))
+HOUR, WEEKDAY, FAINT, SCALED, RAW = (1 << bit for bit in range(8, 13))
 
 FAINT_VALUE = 0.125
 """Of a weekday that learns slowly."""
 
 BY_ROLE = {
-    "number": {"line": LINE, "bends": BENDS, "tails": TAILS, "values": VALUES, "ranges": RANGES},
+    "number": {
+        "line": LINE,
+        "bends": BENDS,
+        "tails": TAILS,
+        "values": VALUES,
+        "ranges": RANGES,
+        "scaled": SCALED,
+        "raw": RAW,
+    },
     "text": {"words": WORDS, "pairs": PAIRS, "subwords": SUBWORDS},
     "timestamp": {"hour": HOUR, "weekday": WEEKDAY, "faint": FAINT},
 }
@@ -24,7 +32,10 @@ def parsed(names: str, column: str, role: str) -> int:
     if unknown := [name for name in names.split("+") if name not in known]:
         offered = f"Its parts are {', '.join(known)}" if known else "It has none"
         raise UsageError(f"the {role} column {column!r} has no part {unknown[0]!r}. {offered}")
-    return sum(known[name] for name in set(names.split("+")))
+    chosen = sum(known[name] for name in set(names.split("+")))
+    if (chosen & (LINE | SCALED | RAW)).bit_count() > 1:
+        raise UsageError(f"the column {column!r} can have only one of line, scaled and raw")
+    return chosen
 
 
 def spelled(parts: int, role: str) -> str:

@@ -1,6 +1,7 @@
 """Infer a column's role from a sample of its cells. Only their text counts, never a file's own
 types, so the same rows get the same roles in every format."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ import numpy as np
 
 from leanline.errors import DataError, quoted
 from leanline.features.keys import seed_of
+from leanline.features.table import compound, time_formats
 from leanline.features.table.cells import (
     NOT_A_NUMBER,
     SPARE_SIZE,
@@ -18,6 +20,7 @@ from leanline.features.table.cells import (
     span,
     without_point_zero,
 )
+from leanline.features.table.items import MARK, is_separator
 from leanline.features.table.kernel import ANY_TEXT
 from leanline.features.table.timestamps import (
     DAY_FIRST,
@@ -30,17 +33,20 @@ from leanline.features.table.words import IDEOGRAPH, LETTER, read_character
 from leanline.jit import F64, I32, U8, U64, kernel, outline
 from leanline.jit.decimals import DOT, ZERO, is_digit
 from leanline.jit.memory import bits_from_float
-from leanline.read.batches import BINARY, LIST_MARK, SPACE, Cells, Grid
+from leanline.read.batches import BINARY, CODED, SPACE, Cells, Grid
 
-EMPTY, NO_NUMBER, NUMBER, CODE, LIST = (1 << bit for bit in range(5))
-DATED = 1 << 5
+EMPTY, NO_NUMBER, NUMBER, CODE, LIST, SEPARATED, DATED = (1 << bit for bit in range(7))
 """What a cell could be. DATED is shifted left by the date order under which it is a timestamp."""
 
+SOME = 2000
+"""The cells whose items are looked at."""
 THIN = 20
 """Fewer values than this may all look like numbers by chance."""
 
-_MARK = ord(LIST_MARK)
 _TIME_NAME = re.compile(r"time|date|epoch|(^|[^a-z])(ts|at|when|created|updated)$")
+_CALENDAR_NAME = re.compile(rf"{_TIME_NAME.pattern}|hour|day|(^|[^a-z])d[st]$")
+_DAY_COUNTS = 30_000, 60_000
+"""From 1982 to 2064, as a spreadsheet counts."""
 _NUMBERISH = re.compile(r"\(?[-+−$€£¥]* ?\d[\d.,' \xa0\u202f]*\)?-?( [^\d\s]{1,4}|%)?")
 
 Sample = Sequence[tuple[Grid, I32, int]]
@@ -73,7 +79,7 @@ def _count_words(data: U8, at: int, end: int) -> float:
 
 @kernel
 def _profile(
-    cells: Cells, chosen: I32, form: int, spare: U8, kinds: U8, sizes: F64, ids: U64
+    cells: Cells, chosen: I32, form: int, spare: U8, kinds: I32, sizes: F64, ids: U64
 ) -> None:
     """For each cell: what it could be, its number or else its count of words, and its identity.
     Without `spare`, only whether it is empty."""
@@ -91,7 +97,7 @@ def _profile(
         ids[i], sizes[i] = seed_of(data, start, end), number
         if is_missing(data, start, end):
             kinds[i] = EMPTY
-        elif data[cells.offsets[chosen[i]]] == _MARK:
+        elif data[cells.offsets[chosen[i]]] == MARK:
             kinds[i] = LIST
         elif number == NOT_A_NUMBER or math.isnan(number):
             kinds[i] = NO_NUMBER * is_missing_number(data, start, end)
@@ -100,6 +106,12 @@ def _profile(
                 kinds[i] |= (DATED << order) * (hour_of_week(data, start, end, order) != NO_TIME)
         else:
             kinds[i], ids[i] = NUMBER | CODE * _is_code(data, start, end), bits_from_float(number)
+        for at in range(start, start if kinds[i] == LIST else end):
+            kinds[i] |= SEPARATED * is_separator(data[at])
+
+
+def is_named_as_date(name: str) -> bool:
+    return bool(_CALENDAR_NAME.search(name.lower()))
 
 
 class Profile:
@@ -109,7 +121,7 @@ class Profile:
         """Unless `thorough`, it only counts them."""
         self.name, self._sample = name, sample
         total, at = sum(len(chosen) for _, chosen, _ in sample), 0
-        kinds, sizes, ids = np.empty(total, np.uint8), np.empty(total), np.empty(total, np.uint64)
+        kinds, sizes, ids = np.empty(total, np.int32), np.empty(total), np.empty(total, np.uint64)
         for grid, chosen, form in sample:
             part = slice(at, at := at + len(chosen))
             spare = np.zeros(SPARE_SIZE, np.uint8)
@@ -127,8 +139,9 @@ class Profile:
         self.sizes, self.ids = sizes[self._present], ids[self._present]
         self.count = len(self._present)
 
-    def texts(self, which: np.ndarray, most: int = 100) -> list[str]:
-        found, places = [], self._present[which][:most]
+    def texts(self, which: np.ndarray, most: int = 100, spread: bool = False) -> list[str]:
+        found, places = [], self._present[which]
+        places = places[:: len(places) // most + 1] if spread else places[:most]
         for grid, chosen, form in self._sample:
             found += [
                 grid.text(chosen[at], form) for at in places[(places >= 0) & (places < len(chosen))]
@@ -148,19 +161,40 @@ class Profile:
         real = self.kinds != NO_NUMBER
         if not real.any():
             return None
-        if (self.kinds == LIST).any():
+        if (lists := self.kinds == LIST).any():
+            return "vector" if compound.are_vectors(self.texts(lists, SOME)) else "category", 0
+        if any(form == CODED for _, _, form in self._sample):
             return "category", 0
         numbers = self.kinds & NUMBER > 0
         if np.count_nonzero(self.kinds >= DATED) > 0.9 * np.count_nonzero(real):
             return "timestamp", self.date_order()
+        separated = 5 * np.count_nonzero(self.kinds & SEPARATED) > self.count
+        texts = self.texts(real, SOME) if separated else []
         if self._is_numeric(numbers, real & ~numbers):
-            return self._kind_of_number(numbers)
+            return ("tags", 0) if compound.are_ids(texts) else self._kind_of_number(numbers)
+        if compound.are_vectors(texts) or compound.are_tags(texts):
+            return "vector" if compound.are_vectors(texts) else "tags", 0
         words, varied = np.where(numbers, 1, self.sizes).mean(), self.distinct() / self.count
         if words >= 3 and (varied > 0.2 or (words >= 6 and self.distinct() > THIN)):
             return "text", 0
         return (
             ("text", 0) if words >= 1.5 and varied > 0.5 and self.count >= THIN else ("category", 0)
         )
+
+    def time_format(self, given: Sequence[str], is_time: bool) -> str:
+        """If the cells are times that need one. Digits must have a name that says so, or be too
+        long and varied to be dates by chance, unless it is known that the column `is_time`."""
+        real = self.kinds != NO_NUMBER
+        is_named = is_time or is_named_as_date(self.name)
+        is_long = self.count > THIN and bool(self.sizes[0] > 1e9) and self.distinct() > THIN
+        texts = functools.cache(functools.partial(self.texts, real, spread=True))
+        return time_formats.fitting(texts, given, digits=is_named or is_long)
+
+    def day_counts(self) -> tuple[float, str] | None:
+        """The share of the cells that look like a spreadsheet's dates, if most do, and one."""
+        low, high = _DAY_COUNTS
+        days = (self.kinds & NUMBER > 0) & (self.sizes > low) & (self.sizes < high)
+        return (float(days.mean()), self.texts(days, 1)[0]) if days.mean() > 0.5 else None
 
     def date_order(self) -> int:
         """How to read 01/02/2024."""
@@ -169,7 +203,7 @@ class Profile:
             example = self.texts((self.kinds >= DATED) & (self.kinds & DATED == 0), 1)[0]
             raise DataError(
                 f"column {self.name!r}: {quoted(example)} may have the day or the month first. "
-                f"Write dates as 2024-01-31, or pass --category or --ignore for the column"
+                "Say which with --time-format '%d/%m/%Y', or pass --ignore for the column"
             )
         return int(np.argmax(fits))
 

@@ -10,9 +10,11 @@ from leanline.features.keys import seed_and_group
 from leanline.features.rows import Detail, Rows, RowWriter, blank_names
 from leanline.features.schema import Schema
 from leanline.features.table.kernel import Encoding, Steps, encode_table, new_encoding
+from leanline.features.table.time_formats import as_iso
 from leanline.jit.memory import PADDING
 from leanline.read.batches import Cells
 from leanline.read.dicts import Row, row_text, shape_of, split_cells
+from leanline.read.spelling import cell_text
 
 LONGEST_ROW, MOST_CROSSED = 1 << 16, 1 << 13
 """In bytes, and in features."""
@@ -28,6 +30,8 @@ class _Prepared(NamedTuple):
     unknown: tuple[Any, ...]
     """The keys that have no role yet."""
     names: bytes
+    derived: dict[Any, str]
+    """The keys of times with their formats, and of vectors with none."""
 
 
 class SingleEncoder:
@@ -57,17 +61,22 @@ class SingleEncoder:
             self._writer = self._new_writer()
 
     def encode(self, row: Row, learning: bool) -> Rows | None:
-        """None if the row needs more care than this: it has a bad cell or a huge text, or is to be
-        learned and has something to teach the schema."""
+        """None if the row needs more care than this: it has a bad cell, a vector or a huge text, or
+        is to be learned and has something to teach the schema."""
         row, text = row_text(row)
+        keys = tuple(row)
+        prepared = self._prepared.get(keys) or self._prepare(keys)
+        cells, steps, work, unknown, names, derived = prepared
+        if derived:
+            if not all(derived.values()):
+                return None
+            times = {key: as_iso(cell_text(row[key]), form) for key, form in derived.items()}
+            row, text = row_text({**row, **times})
         raw = (
             text.encode()
             if text.isascii()
             else unicodedata.normalize("NFC", text).encode(errors="replace")
         )
-        keys = tuple(row)
-        prepared = self._prepared.get(keys) or self._prepare(keys)
-        cells, steps, work, unknown, names = prepared
         if len(raw) > LONGEST_ROW or len(names) > LONGEST_ROW:
             return None
         if learning and unknown and any(row[key] is not None for key in unknown):
@@ -99,5 +108,7 @@ class SingleEncoder:
         work = new_encoding(program.scales, 1, len(keys), np.zeros(0, np.uint8), False)
         unknown = tuple(keys[at] for at in binding.unknown)
         names = program.names[:-PADDING].tobytes()
-        prepared = self._prepared[keys] = _Prepared(cells, program.steps, work, unknown, names)
-        return prepared
+        found = zip(binding.positions, program.columns, strict=True)
+        derived = {keys[at]: c.format for at, c in found if c.format or c.role == "vector"}
+        self._prepared[keys] = _Prepared(cells, program.steps, work, unknown, names, derived)
+        return self._prepared[keys]

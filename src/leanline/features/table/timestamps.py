@@ -8,8 +8,9 @@ from leanline.jit import U8, inline, outline
 from leanline.jit.decimals import DOT, MINUS, PLUS, is_digit, read_digits
 from leanline.read.batches import SPACE
 
-NEITHER, DAY_FIRST, MONTH_FIRST = range(3)
-"""The order assumed for a date such as 01/02/2024. Under NEITHER it is not a date."""
+NEITHER, DAY_FIRST, MONTH_FIRST, FORMATTED = range(4)
+"""The order assumed for a date such as 01/02/2024. Under NEITHER it is not a date. A FORMATTED
+column's times are ISO text by now, so a number that is left is no epoch time."""
 
 NO_TIME = -1
 
@@ -68,7 +69,7 @@ def _date(data: U8, at: int, end: int, order: int) -> tuple[int, int]:
     else:
         return NO_TIME, at
     year += 2000 * (0 <= year < 100)
-    if not (1 <= month <= 12 and 1 <= day <= 31 and 1600 <= year <= 2400):
+    if not (1 <= month <= 12 and 1 <= day <= 31 and 1600 <= year <= 9999):
         return NO_TIME, at
     year, month = year - (month < 3), (month + 9) % 12
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - 1, at

@@ -7,7 +7,7 @@ import unicodedata
 
 import numpy as np
 
-from leanline.features.keys import group_of, key_of
+from leanline.features.keys import group_of, key_of, uncrossed
 from leanline.features.rows import Cursor, Prefix, Rows, SeenKeys, add, has_room, overflowed
 from leanline.features.table import parts
 from leanline.jit import U8, U32, constant, inline, outline
@@ -141,7 +141,7 @@ def _add_pairs(
     out: Rows, seen: SeenKeys, cursor: Cursor, column: Prefix, data: U8, at: int, end: int
 ) -> Cursor:
     """`not good`, for each two words in a row."""
-    name, at = out.names.written, _next_word(data, at, end)
+    name, at, group = out.names.written, _next_word(data, at, end), uncrossed(group_of(column.seed))
     while at < end:
         word = _begin_name(out, cursor, column, end - at)
         if not word:
@@ -150,7 +150,7 @@ def _add_pairs(
         name[to], at = ord(" "), _next_word(data, at, end)
         if at < end:
             to, _ = _put_letters(name, to + 1, data, at, end)
-            cursor = add(out, seen, cursor, key_of(name, word, to, column.seed), 1.0, 0, to)
+            cursor = add(out, seen, cursor, key_of(name, word, to, column.seed), 1.0, group, to)
     return cursor
 
 
@@ -160,6 +160,7 @@ def _add_subwords(
 ) -> Cursor:
     """`~<tas`, `~tast`, `~asty` and `~sty>`, for `tasty`."""
     name, at, opens = out.names.written, _next_word(data, at, end), True
+    group = uncrossed(group_of(column.seed))
     while at < end:
         word = _begin_name(out, cursor, column, 0)
         if not word:
@@ -176,7 +177,7 @@ def _add_subwords(
             at, opens = following, False
         else:
             name[to], to, at, opens = ord(">"), to + 1, _next_word(data, after, end), True
-        cursor = add(out, seen, cursor, key_of(name, word, to, column.seed), 1.0, 0, to)
+        cursor = add(out, seen, cursor, key_of(name, word, to, column.seed), 1.0, group, to)
     return cursor
 
 

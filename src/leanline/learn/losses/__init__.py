@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from leanline.learn.losses.rule import Loss
 
-LOSSES = ("logistic", "hinge", "squared", "poisson", "softmax")
+LOSSES = ("logistic", "hinge", "squared", "poisson", "quantile", "softmax")
 
 
 def loss_named(name: str) -> "Loss":

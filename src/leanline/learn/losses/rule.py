@@ -1,7 +1,7 @@
 """What a loss is.
 
 Its functions see one row: a margin and a prediction for each output (one, or one for each class),
-and the label y, which is 0 or 1 for two classes and the class's index for more.
+and the label y, which is from 0 to 1 for two classes and the class's index for more.
 """
 
 import math
@@ -56,3 +56,10 @@ class Loss:
     """Whether margins, and so weights, are in the label's unit."""
     predicts_mean: bool = True
     """Whether the mean prediction should match the mean label."""
+    is_tilted: bool = False
+    """Whether a row counts Q times where its label is above its margin, and else 1 − Q times."""
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether its slope grows with the error, in the label's unit."""
+        return self.task == "regression" and not self.is_tilted
