@@ -7,6 +7,8 @@ from pathlib import Path
 
 BENCHMARKS = [
     "clicks",
+    "defaults",
+    "exports",
     "methods",
     "size",
     "library",

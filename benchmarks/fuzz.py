@@ -9,12 +9,14 @@ import time
 SEEDS = {
     "vw": (
         b"1 2 0.5 'tag|user:2 age:0.5 city:Oslo a a |ad :3 :4 x=y\n"
-        b"-1 | caf\xc3\xa9 b:1e-3\r\n0 t|a b |c d |e f \n| c\n"
+        b"-1 | caf\xc3\xa9 b:1e-3\r\n0 t|a b |c d |e f \n| c\nid\t1 |f u:http://a\n"
     ),
     "svm": (
         b"1 qid:3 1:0.5 20:-1.25e-3 007:1 # note\n"
         b"-1 18446744073709551615:2 3:0.123456789012345678901234\n"
     ),
+    "ffm": b"1:2.5\t0:7:1\t1:age:0.5\n0 3:9:1e-3 name:2\n",
+    "txt": b"label\x01tags\x01v\x01hour\n1\x01a\x02b|c\x01[0.5, 1.5]\x012024030118\n0\x01\\N\x01[2.5]\x01\\N\n",
     "csv": (
         b'Title\nlabel,id,x,at,note\n1,007,"1,234.5",2024-01-05T10:30:00+02:00,"a ""b""\n'
         b'c d e"\n0,7.0,$3,5 Jan 2024 1:30 PM,\xe5\xbe\x88\xe5\xa5\xbd ok now then\n,,,,\n'
@@ -27,7 +29,7 @@ SEEDS = {
         b'{"label":0,"a":"\\u0000\\ud800","n":NaN}\n'
     ),
 }
-PIECES = [bytes([b]) for b in b"\0\x1f\x80\xc2\xa0\xff\r\n\t \"'|:,;.#-+e0159{}[]"] + [
+PIECES = [bytes([b]) for b in b"\0\1\2\\\x1f\x80\xc2\xa0\xff\r\n\t \"'|:,;.#-+e0159{}[]"] + [
     b"9" * 25,
     b"1e308",
     b"x" * 70,

@@ -4,13 +4,14 @@ import time
 
 import numpy as np
 import vowpalwabbit
-from river import linear_model, optim
+from river import feature_extraction, linear_model, optim
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import log_loss
 
 import leanline
+import leanline.river
 from benchmarks import shapes
 from benchmarks.clicklog import CARDINALITIES, FIELDS, chunks, planted, vw_lines, zipf
 from benchmarks.timing import SETTINGS, VW_FLAGS, best_calls, show
@@ -135,7 +136,53 @@ def partial_fit(options) -> None:
     show("partial_fit on 100 rows", ["features", "median ms"], rows)
 
 
+def streamed_matrix(options) -> None:
+    X, y = click_matrix(1_100_000)
+    batches = [(X[at : at + 100_000], y[at : at + 100_000]) for at in range(0, 1_100_000, 100_000)]
+
+    def streamed(model):
+        for batch in batches[:-1]:
+            model.partial_fit(*batch, classes=[0, 1])
+        return model
+
+    calls = {
+        "SGDClassifier, l1": lambda: streamed(one_pass(penalty="l1")),
+        "leanline": lambda: streamed(Classifier(**SETTINGS)),
+    }
+    fits(
+        "partial_fit on 1M rows of a CSR matrix, 100,000 at a time",
+        best_calls(calls, options.repeats),
+        lambda _, m: log_loss(batches[-1][1], m.predict_proba(batches[-1][0])),
+    )
+
+
+def river_pipeline(options) -> None:
+    table = shapes.documents(10_000, 16)
+    stream = list(
+        zip(table["text"].to_pylist(), map(bool, table["label"].to_pylist()), strict=True)
+    )
+
+    def predicted_then_learned(last):
+        model, chances = feature_extraction.TFIDF() | last, []
+        for text, label in stream:
+            chances.append(model.predict_proba_one(text)[True])
+            model.learn_one(text, label)
+        return chances
+
+    calls = {
+        "River's LogisticRegression": lambda: predicted_then_learned(
+            linear_model.LogisticRegression(optim.AdaGrad())
+        ),
+        "leanline": lambda: predicted_then_learned(leanline.river.Classifier()),
+    }
+    fits(
+        "TFIDF() | Classifier() on 10,000 texts; the loss is progressive",
+        best_calls(calls, options.repeats),
+        lambda _, chances: log_loss(table["label"], chances),
+    )
+
+
 def main(options) -> None:
-    for part in matrix, text, single_rows, partial_fit:
+    for part in matrix, streamed_matrix, text, single_rows, river_pipeline, partial_fit:
         if options.only in part.__name__:
             part(options)

@@ -28,10 +28,10 @@ def narrow(rows: int) -> pa.Table:
     return pa.table({"label": _labels(rng, planted(site, 2) - price / 2), **columns})
 
 
-def wide(rows: int) -> pa.Table:
-    """500 columns of floats."""
+def wide(rows: int, columns: int = 499) -> pa.Table:
+    """Floats, of which nine matter."""
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(499, rows)).round(4)
+    values = rng.normal(size=(columns, rows)).round(4)
     return pa.table(
         {
             "label": _labels(rng, values[:9].sum(axis=0)),

@@ -4,6 +4,7 @@ import os
 from types import SimpleNamespace
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"  # before Numba is imported, and for child processes
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings

@@ -2,20 +2,20 @@
 
 import collections
 import html
-import os
-import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, overload
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from leanline.errors import DataError, UsageError
+from leanline.export import Dialect, export
 from leanline.features.examples import HEAVIEST
 from leanline.features.skipped import Skipped
 from leanline.jit import F64, F64_2
+from leanline.keywords import ModelKeywords, PathLike, TrainKeywords, taking
 from leanline.learn.loop import MARGINS, margins_of, predictions_of
 from leanline.model.learner import Learner
 from leanline.model.plan import Plan
@@ -26,22 +26,19 @@ from leanline.read.batches import Source
 from leanline.read.dicts import Row, require_row
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of
+from leanline.results import Inspection, Scores
 from leanline.score import insight, scoring
+from leanline.score.evaluation import Evaluation
+from leanline.score.explanations import explanation
+from leanline.score.weights import named_weights
 from leanline.settings import Settings
 from leanline.store import file
 from leanline.store.atomic import check_output
-from leanline.store.export import export, named_weights
 from leanline.training import train as training
 from leanline.training.options import RunOptions, split_keywords
 from leanline.training.resuming import adjust
 from leanline.training.trainer import Trainer
 from leanline.tune.search import Circumstances
-
-PathLike: TypeAlias = str | os.PathLike[str]
-
-
-class Scores(types.SimpleNamespace):
-    """The fields of the command line's `--json`, as attributes."""
 
 
 class Model:
@@ -57,7 +54,9 @@ class Model:
     0.5167
     """
 
+    @taking(ModelKeywords)
     def __init__(self, **settings: Any) -> None:
+        """A model that has learned nothing yet."""
         given, reading, run = split_keywords(settings)
         ReadOptions(**reading), RunOptions(**run)
         for name in sorted(run.keys() - {"passes", "shuffle", "seed"}):
@@ -67,7 +66,7 @@ class Model:
     def _attach(self, stored: file.Stored, reading: dict[str, Any], run: dict[str, Any]) -> Self:
         self.stored, self._reading, self._run = stored, reading, run
         self._lock = stored.lock if isinstance(stored, Learner) else fork_safe_lock()
-        self._single = SingleRows()
+        self._single, self._name = SingleRows(), "in memory"
         self._trainer: Trainer | None = None
         """While rows come one by one."""
         self._chosen: file.Stored | None = None
@@ -88,6 +87,12 @@ class Model:
                 is_same = isinstance(stored, Learner) and stored.scores_as_it_stands
                 self._chosen = stored if is_same else stored.scorer()
             return self._chosen
+
+    def _scorer(self) -> Scorer:
+        """The weights that predict now, which never change."""
+        with self._lock:
+            chosen = self._predictor()
+            return chosen if isinstance(chosen, Scorer) else chosen.scorer(None, False)
 
     @property
     def rows(self) -> int:
@@ -193,9 +198,20 @@ class Model:
     def _scored(self, data: Any, reading: dict[str, Any], part: Callable[[F64_2], F64_2]) -> F64_2:
         return scoring.collected(self._predictor(), sources_of(data), self._options(reading), part)
 
-    def predict(self, data: Any, **reading: Any) -> NDArray[Any]:
+    @overload
+    def predict(self, data: Any, *, explain: None = None, **reading: Any) -> NDArray[Any]: ...
+
+    @overload
+    def predict(self, data: Any, *, explain: int, **reading: Any) -> pa.Table: ...
+
+    def predict(self, data: Any, *, explain: int | None = None, **reading: Any) -> Any:
         """For each row: the probability of the positive class (logistic), the margin (hinge), the
-        value (squared), the mean (poisson) or the class (softmax)."""
+        value (squared, quantile), the mean (poisson) or the class (softmax). With `explain`, the
+        table of `leanline predict --explain`."""
+        if explain is not None:
+            return scoring.explained(
+                self._scorer(), sources_of(data), self._options(reading), explain
+            )
         if self._predictor().plan.loss.task != "multiclass":
             return self._scored(data, reading, predictions_of)[:, 0]
         codes = self._scored(data, reading, _likeliest)[:, 0]
@@ -219,40 +235,82 @@ class Model:
         margins = self._scored(data, reading, margins_of)
         return margins if self.stored.plan.loss.task == "multiclass" else margins[:, 0]
 
-    def evaluate(self, data: Any, *, negative_rate: float = 1.0, **reading: Any) -> Scores:
-        """Score labelled rows without learning. `negative_rate` is that of this data."""
-        metrics, skipped = scoring.evaluate(
-            self._predictor(), sources_of(data), self._options(reading), negative_rate
-        )
-        return Scores(**metrics.summary(), skipped=skipped)
+    def explain(self, row: Row) -> dict[str, float]:
+        """The part of a row's margin that comes from the intercept, and from each column and cross,
+        largest first. Under softmax, that is the margin of the likeliest class."""
+        require_row(row)
+        return explanation(self._scorer(), row)
+
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        by: str | None = None,
+        against: "Model | PathLike | None" = None,
+        importance: bool = False,
+        report: PathLike | None = None,
+        negative_rate: float = 1.0,
+        **reading: Any,
+    ) -> Scores:
+        """Score labelled rows without learning.
+
+        `by` adds `slices`: the metrics for each value of a column, or each day of a timestamp.
+        `against` adds the difference from another model's loss, with its 95% interval.
+        `importance` adds the rise in loss without each column, and likely `leaks`.
+        `report` names an HTML page to write, and `negative_rate` is that of this data.
+        """
+        sources, other = sources_of(data), None
+        if isinstance(against, Model):
+            other = against._scorer()
+        elif against is not None:
+            other = file.load_scorer(Path(against))
+        if report:
+            from leanline.report import write_evaluation
+
+            check_output(Path(report), [source.path for source in sources])
+        model = self._scorer() if importance or report else self._predictor()
+        evaluation = Evaluation(model, negative_rate, by, other, importance, bool(report))
+        scores = evaluation.run(sources, self._options(reading))
+        if report:
+            write_evaluation(Path(report), evaluation, scores, sources, self._name)
+        return Scores(**scores)
 
     def weights(self) -> pa.Table:
         """`feature`, `weight` and, under softmax, `class`: the intercept, then the non-zero weights
         with most evidence first."""
-        with self._lock:
-            chosen = self._predictor()
-            return named_weights(
-                chosen if isinstance(chosen, Scorer) else chosen.scorer(None, False)
-            )[0]
+        return named_weights(self._scorer())[0]
 
-    def inspect(self, top: int = 20) -> Scores:
-        return Scores(**insight.describe(self.stored, top))
+    def inspect(self, top: int = 20) -> Inspection:
+        """What `leanline inspect` shows, with the fields of its `--json` as attributes."""
+        return Inspection(insight.describe(self.stored, top), self.stored.plan)
 
     def report(self, path: PathLike) -> None:
-        """Write a self-contained HTML page about the model."""
-        from leanline.report import write_report
+        """Write a self-contained HTML page about the model. `evaluate` can write a fuller one."""
+        from leanline.report import write_training
 
         check_output(Path(path))
-        write_report(Path(path), insight.describe(self.stored, 30))
+        write_training(Path(path), self.stored, self._name, self._scorer().metrics)
 
     def save(self, path: PathLike) -> None:
         """Write the whole model, atomically."""
         check_output(Path(path), is_model=True)
         file.save(self.stored, Path(path))
+        self._name = str(path)
 
-    def export(self, path: PathLike, max_weights: int | None = None) -> None:
-        """`.parquet`: a small model that only scores. `.csv` or `.json`: the weights by name."""
-        export(self.stored, Path(path), max_weights)
+    def export(
+        self,
+        path: PathLike,
+        max_weights: int | None = None,
+        *,
+        data: Any = None,
+        dialect: Dialect | None = None,
+        **reading: Any,
+    ) -> Scores:
+        """`.parquet`, `.py`, `.sql` or `.onnx`: a model that only scores. `.csv` or `.json`: the
+        weights by name. Given labelled `data`, the result has the export's metrics, and under
+        `against` what `max_weights` cost."""
+        sources, options = [] if data is None else sources_of(data), self._options(reading)
+        return Scores(**export(self.stored, Path(path), max_weights, dialect, sources, options))
 
     def __getstate__(self) -> tuple[bytes, bool, dict[str, Any]]:
         with self._lock:
@@ -264,32 +322,15 @@ class Model:
         self._attach(file.from_bytes(data), *split_keywords(options)[1:])
         self._chosen = None if is_finished or self.stored.plan.is_blank else self.stored
 
-    def _facts(self) -> dict[str, Any]:
-        settings = self.settings
-        shown = (
-            "method",
-            "loss",
-            "learning_rate",
-            "beta",
-            self.stored.plan.method.sparsity,
-            "max_weights",
-        )
-        sizes = {"rows": self.rows, "features": self.features, "nonzeros": self.nonzeros}
-        return {name: settings[name] for name in shown if name in settings} | sizes
-
     def __repr__(self) -> str:
-        facts = " ".join(f"{name}={value}" for name, value in self._facts().items())
-        return f"<leanline.Model {facts}>"
+        settings, sparsity = self.settings, self.stored.plan.method.sparsity
+        shown = "method", "loss", "learning_rate", "beta", sparsity, "max_weights"
+        facts = {name: settings[name] for name in shown if name in settings}
+        facts |= {"rows": self.rows, "features": self.features, "nonzeros": self.nonzeros}
+        return f"<leanline.Model {' '.join(f'{name}={value}' for name, value in facts.items())}>"
 
     def _repr_html_(self) -> str:
-        facts = self._facts() | {
-            f"column {name}": role for name, role in list(self.columns.items())[:50]
-        }
-        rows = (
-            f"<tr><th>{html.escape(n)}</th><td>{html.escape(str(v))}</td></tr>"
-            for n, v in facts.items()
-        )
-        return f"<table><caption>leanline.Model</caption>{''.join(rows)}</table>"
+        return self.inspect(10)._repr_html_() if self.rows else html.escape(repr(self))
 
 
 def _likeliest(outcomes: F64_2) -> F64_2:
@@ -309,13 +350,16 @@ _BLANK_PREDICTIONS = {
 
 def load(path: PathLike) -> Model:
     """Open a saved model or a `.parquet` export. Raises `ModelError` if it is damaged."""
-    return Model.around(file.load(Path(path)))
+    model = Model.around(file.load(Path(path)))
+    model._name = str(path)
+    return model
 
 
+@taking(TrainKeywords)
 def train(data: Any, **settings: Any) -> Model:
-    """Learn a model in one pass. The keywords are the options of `leanline train`."""
+    """Learn a model in one pass. The keywords are the options of `leanline train`:"""
     given, reading, options = split_keywords(settings)
     run = training.train(data, given, ReadOptions(**reading), RunOptions(**options))
     model = Model.around(run.learner)
-    model.last_run = Scores(**run.summary())
+    model.last_run, model._name = Scores(**run.summary()), str(options.get("output", model._name))
     return model

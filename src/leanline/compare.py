@@ -84,7 +84,7 @@ def compare_methods(
         seed = options.seed if beginning.shuffled else None
         rules = _rules(learner.plan, methods, settings, beginning.opening, seed, rows)
         learner.start(learner.plan, rules)
-        tallies = {_name(rule): Metrics(rule.loss) for rule in rules}
+        tallies = {_name(rule): learner.plan.new_metrics() for rule in rules}
         for step in _steps(learner, feed, beginning, skipped, options.seed):
             jobs = (
                 functools.partial(

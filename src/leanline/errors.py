@@ -8,7 +8,8 @@ from collections.abc import Sequence
 QUOTES = "'\""
 _SWITCHES = ("force", "header", "overwrite", "shuffle", "skip_bad_rows")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_VALUE = rf"{_QUOTED}|\d\w*|[.,](?= or|$)|softmax|squared|poisson|adaptive|none"
+_CHOICES = r"softmax|squared|poisson|adaptive|none|ftrl|rda|fobos|sgd|\S*(?:gradient|truncation)"
+_VALUE = rf"{_QUOTED}|\d\w*|[.,](?= or|$)|{_CHOICES}"
 _OPTION = re.compile(
     rf"(?<![\w/])(?:{_QUOTED}|-o(?: \(--output\))?(?!\w)|--(no-)?([a-z][-a-z\d]*)(?: ({_VALUE}))?)"
 )
@@ -22,7 +23,11 @@ class LeanlineError(ValueError):
 
     def __str__(self) -> str:
         text = super().__str__()
-        return text if self.speaks_flags else _OPTION.sub(_as_keyword, text)
+        return text if self.speaks_flags else in_keywords(text)
+
+
+def in_keywords(text: str) -> str:
+    return _OPTION.sub(_as_keyword, text)
 
 
 def _as_keyword(match: re.Match[str]) -> str:

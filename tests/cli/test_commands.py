@@ -96,7 +96,7 @@ def test_inspect(cli, trained):
         "price": "number",
         "note": "text",
     }
-    assert list(found["importance"])[-1] == "ad"
+    assert next(iter(found["importance"])) == "site"
     assert "site=s4" in cli("inspect", "m").out
 
 
@@ -188,7 +188,7 @@ def test_with_checkpoints_an_existing_model_is_resumed_unless_overwritten(cli, t
         ("train a.csv -o n --checkpoint-every soon", 2, "not a time"),
         ("train a.csv --lerning-rate 1", 2, "lerning"),
         ("train", 2, "DATA requires an argument"),
-        ("export m -o w.txt", 2, ".parquet, .csv or .json"),
+        ("export m -o w.txt", 2, ".parquet .py .sql .onnx .csv .json"),
         ("predict m a.csv -o p.json", 2, "plain .csv, or .parquet"),
         ("train a.csv --predictions p.csv.gz", 2, "plain .csv, or .parquet"),
         ("train nowhere.csv", 1, "no such file"),
@@ -208,7 +208,7 @@ def test_a_read_only_folder_is_refused_before_training(cli, monkeypatch):
 
 def test_a_missing_extra_says_what_to_install(cli, trained, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    assert 'pip install ".[serve]"' in cli("serve", "m", status=2).err
+    assert "pip install 'prometheus-client" in cli("serve", "m", status=2).err
 
 
 def test_help_imports_neither_numba_nor_arrow():

@@ -280,7 +280,7 @@ def test_a_cross_of_an_unknown_column_lists_those_that_can_be_crossed():
     ],
 )
 def test_a_column_of_numbers_gets_the_role_of_its_text(cells):
-    rows = table(cells, "time")
+    rows = [{**row, "site": "a"} for row in table(cells, "time")]
     as_text, typed = (leanline.train(data, **FIXED) for data in (rows, pa.Table.from_pylist(rows)))
     assert typed.columns == as_text.columns
     later = [{"time": "a word"}]

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import leanline
@@ -38,7 +39,7 @@ def test_one_class_of_a_usual_pair_is_enough():
     [
         (["a", "b", "c"] * 9, {}, "softmax"),
         ([0.5, 1.5] * 9, {}, "squared"),
-        (range(21), {}, "squared"),
+        (range(0, 63, 3), {}, "squared"),
         ([1, 2, 3] * 9, {"loss": "poisson"}, "poisson"),
         ([1, 2, 3] * 9, {"classes": "1,2,3,4"}, "softmax"),
         (["a", "b"] * 9, {"positive": "a"}, "logistic"),
@@ -51,9 +52,9 @@ def test_the_loss_comes_from_the_labels(labels, settings, loss):
 @pytest.mark.parametrize(
     ("labels", "settings", "message"),
     [
-        (["a", "b"] * 9, {}, "--positive"),
-        ([1, 2, 3] * 9, {}, "--loss"),
-        ([0, 1, -1] * 9, {}, "--loss"),
+        (["a", "b"] * 9, {}, "`positive`"),
+        ([1, 2, 3] * 9, {}, "loss='softmax'"),
+        ([0, 1, -1] * 9, {}, "loss='softmax'"),
         (["a", "b"] * 9, {"positive": "c"}, "not among the labels"),
         ([0, 1] * 3 + ["maybe"], {}, "row 7: the label 'maybe'"),
         ([0, 1] * 200 + [7], {}, "row 401: the label '7'"),
@@ -106,3 +107,74 @@ def test_negative_rate_gives_the_rate_of_the_full_traffic():
     )
     assert model.predict_one({"a": 1}) == pytest.approx(0.02, rel=0.1)
     assert model.last_run.observed == pytest.approx(0.02, rel=0.05)
+
+
+@pytest.mark.parametrize(("no", "yes"), [("f", "t"), ("N", "Y")])
+def test_true_is_positive_even_where_it_is_commoner(no, yes):
+    assert leanline.train(labelled([yes, yes, no] * 9), **FIXED).classes == [no, yes]
+
+
+def test_class_numbers_are_asked_about_and_counts_are_not():
+    with pytest.raises(leanline.DataError, match="numbers of 26 classes"):
+        leanline.train(labelled([*range(26)] * 9), shuffle=False, **FIXED)
+    counts = np.random.default_rng(0).geometric(0.2, 5000).tolist()
+    assert leanline.train(labelled(counts), **FIXED).settings["loss"] == "squared"
+
+
+def test_a_list_is_no_label():
+    with pytest.raises(leanline.DataError, match="a label is a list"):
+        leanline.train(labelled([["a", "b"], ["a"]] * 9), **FIXED)
+
+
+def test_with_a_positive_class_any_new_label_is_negative():
+    model = leanline.train(labelled("ab" * 9), positive="a", **FIXED)
+    assert model.learn(labelled("c")).last_run.observed == 0
+
+
+def test_classes_that_differ_in_case_are_reported(caplog):
+    leanline.train(labelled("aAbc" * 9), **FIXED)
+    assert "took the labels 'a', 'A' as one class" in caplog.text
+
+
+@pytest.mark.parametrize("classes", [[False, True], [0.0, 0.5, 1.0]])
+def test_classes_keep_their_type(classes):
+    found = leanline.train(labelled(classes * 9), loss="softmax", **FIXED).classes
+    assert [(type(c), c) for c in found] == [(type(c), c) for c in classes]
+
+
+def impressions(seed):
+    rng = np.random.default_rng(seed)
+    site, ad = rng.integers(20, size=(2, 100_000))
+    clicked = np.sin(site) + np.cos(ad) - 2 + rng.logistic(size=len(ad)) > 0
+    return pd.DataFrame({"label": clicked * 1, "site": site, "ad": ad})
+
+
+@pytest.mark.parametrize("form", ["trials", "rates", "counts"])
+def test_grouped_impressions_learn_as_much_as_raw_ones(form):
+    raw, test = impressions(0), impressions(1)
+    rows = raw.groupby(["site", "ad"], as_index=False).agg(
+        label=("label", "sum"), n=("label", "size")
+    )
+    data, settings = {
+        "trials": (rows, {"trials": "n"}),
+        "rates": (rows.assign(label=rows.label / rows.n), {"weight": "n"}),
+        "counts": (raw.value_counts().reset_index(name="n"), {"weight": "n"}),
+    }[form]
+    best = leanline.train(raw, category=["site", "ad"]).evaluate(test).loss
+    assert (
+        leanline.train(data, category=["site", "ad"], **settings).evaluate(test).loss < 1.01 * best
+    )
+
+
+def test_more_successes_than_trials_is_a_bad_row():
+    with pytest.raises(leanline.DataError, match="row 2: there can't be '4' of '3' trials"):
+        leanline.train([{"label": n, "n": 3, "a": "x"} for n in (1, 4)], trials="n", **FIXED)
+
+
+def test_a_quantile_covers_its_share_where_the_spread_differs():
+    rng = np.random.default_rng(0)
+    size = rng.choice([1, 10], 20_000)
+    rows = pd.DataFrame({"label": rng.exponential(size), "size": size})
+    model = leanline.train(rows, loss="quantile", quantile=0.9)
+    slices = model.evaluate(rows, by="size").slices
+    assert [each["coverage"] for each in slices] == pytest.approx([0.9, 0.9], abs=0.02)

@@ -161,7 +161,7 @@ def test_svmlight_lines():
 
 @pytest.mark.parametrize(
     "line",
-    ["1 a:1", "1 3", "1 3:x", "1 -3:1", "1 18446744073709551616:1", "1,2 3:1", "1 3:1:2", "1 :1"],
+    ["1 3", "1 3:x", "1 -3:1", "1,2 3:1", "1 3:1:2:1", "1 :1"],
 )
 def test_bad_svmlight_lines(line):
     with pytest.raises(leanline.DataError, match="line 2: "):

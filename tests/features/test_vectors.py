@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import leanline
@@ -36,7 +36,11 @@ def vw_lines(draw):
             value = draw(NUMBERS | st.just("") | st.just("text")) if valued else ""
             line += draw(GAPS) + name + f":{value}" * bool(value)
             name, value = (f"{name}=text", "") if value == "text" else (name, value)
-            features[f"{space}^" * bool(space) + name] += float(value or 1) * (1 + bool(scale))
+            features[f"{space}^" * bool(space) + name] += (
+                float(value) * (1 + bool(scale))
+                if value
+                else (1 if name.endswith("=text") else 1 + bool(scale))
+            )
     return line, nonzero(features)
 
 
@@ -54,6 +58,7 @@ def svmlight_lines(draw):
 @given(data=st.data(), ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]))
 def test_sparse_text(suffix, lines, data, ending):
     texts, expected = zip(*data.draw(st.lists(lines, min_size=1, max_size=4)), strict=True)
+    assume(any(expected))
     assert values(write(f"a.{suffix}", texts[0])) == expected[0]
 
     # Many copies put the ends of windows all through the lines.

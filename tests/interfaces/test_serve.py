@@ -4,6 +4,7 @@ import contextlib
 import gc
 import http.client
 import json
+import socket
 import subprocess
 import sys
 import threading
@@ -12,9 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 import leanline
 from leanline.serve.follower import Follower
+from leanline.store import seal
 from tests.cli.test_processes import wait_for
 from tests.helpers import COMMAND, FIXED, clicks, floats, write
 
@@ -41,11 +44,10 @@ class Client:
         return self.ask("/health")[1]
 
 
-@pytest.fixture
-def server():
-    leanline.train(ROWS, output="m", **FIXED)
+@contextlib.contextmanager
+def serving(command):
     with subprocess.Popen(
-        [*COMMAND, "serve", "m", "--port", "0"], stderr=subprocess.PIPE, text=True
+        [*command, "serve", "m", "--port", "0"], stderr=subprocess.PIPE, text=True
     ) as process:
         try:
             ready = next(line for line in process.stderr if line.startswith("serving"))
@@ -55,14 +57,24 @@ def server():
             process.terminate()
 
 
+@pytest.fixture
+def server():
+    leanline.train(ROWS, output="m", **FIXED)
+    with serving(COMMAND) as client:
+        yield client
+
+
 def test_scores_are_those_of_predict(server, cli):
     expected = floats(cli("predict", "m", write("a.csv", ROWS)).out).tolist()
-    assert server.predict(ROWS * 5) == (200, {"predictions": expected * 5})
-    assert server.predict(ROWS[:2]) == (200, {"predictions": expected[:2]})
-    assert server.predict([]) == (200, {"predictions": []})
+    named = {"checksum": seal.of(Path("m"))[-8:]}
+    assert server.health()["model"].items() >= named.items()
+    assert server.predict(ROWS * 5) == (200, {"predictions": expected * 5, **named})
+    assert server.predict(ROWS[:2]) == (200, {"predictions": expected[:2], **named})
+    assert server.predict([]) == (200, {"predictions": [], **named})
     assert server.predict([{**ROWS[0], "sight": 1}])[1] == {
         "predictions": expected[:1],
         "unknown_fields": ["sight"],
+        **named,
     }
     assert "leanline_unknown_fields_total 1.0" in server.ask("/metrics")[1]
 
@@ -72,6 +84,8 @@ def test_bad_requests(server):
         ("{", "bad JSON"),
         (b"\xff", "bad JSON"),
         ("[]", "the body must be"),
+        ('{"rows": [{"site": "s1"}], "context": {"ad": 1}}', "unknown key 'context'"),
+        ('{"rows": [{"site": "s1"}], "shared": [1]}', '"shared" must be an object'),
         ('{"rows": [{"site": "s1"}, 7]}', "row 1: a row must be an object"),
         ('{"rows": [{"site": "s1"}, {"price": "abc"}]}', "row 1: column 'price': 'abc'"),
         ('{"rows": [{"sight": "s1"}]}', "row 0: the model knows none of its fields ('sight')"),
@@ -150,3 +164,41 @@ def test_the_keys_of_requests_are_not_kept():
         answerer.answer(json.dumps({"rows": [row]}).encode())
         held.append(sys.getallocatedblocks())
     assert max(held[20:]) < max(held[:20]) + 50_000
+
+
+@pytest.mark.parametrize("count", [3, 300])
+@pytest.mark.parametrize("own", [{}, {"site": "s0"}, {"other": {"a": "\0"}}])
+def test_shared_fields_go_into_every_row(count, own):
+    model = leanline.train(ROWS, output="m", cross="site,ad", **FIXED)
+    shared = {"site": "s4", "note": "good cafe\u0301"}
+    rows = [{}, *({"ad": row["ad"], "price": row["price"], **own} for row in ROWS[:count])]
+    for some in rows, rows[1:]:
+        body = json.dumps({"rows": some, "shared": shared}).encode()
+        found = Follower(Path("m")).answerer.answer(body).predictions
+        assert found == [model.predict_one(shared | row) for row in some]
+
+
+def test_metrics_show_the_scores_and_what_each_column_lacks(server):
+    rows = [{"site": "s4", "price": 3}, {"site": "new"}, {"site": "s4"}, {"site": "s4"}]
+    scores = server.predict(rows)[1]["predictions"]
+    families = list(text_string_to_metric_families(server.ask("/metrics")[1]))
+    found = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+    assert found["leanline_column_missing_ratio", "price"] == 0.75
+    assert found["leanline_column_unseen_ratio", "site"] == 0.25
+    assert found["leanline_score_bucket", "0.6"] == sum(score <= 0.6 for score in scores) == 1
+    assert found["leanline_score_sum",] == pytest.approx(sum(scores))
+    assert found["leanline_model_reloads_total",] == 0
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"POST /pre", b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{"]
+)
+def test_a_stalled_connection_is_dropped(sent):
+    leanline.train(ROWS, output="m", **FIXED)
+    code = "import leanline.serve.server as s, leanline.cli; s.PATIENCE = 0.2; leanline.cli.main()"
+    with serving([sys.executable, "-c", code]) as client:
+        with socket.create_connection(("127.0.0.1", client.port), timeout=60) as stalled:
+            stalled.sendall(sent)
+            with contextlib.suppress(ConnectionResetError):
+                assert stalled.recv(1) == b""
+        assert client.health()["status"] == "ok"

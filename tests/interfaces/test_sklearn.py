@@ -3,11 +3,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn import datasets
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import dump_svmlight_file, make_classification
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectFromModel
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -149,7 +150,10 @@ def test_meta_estimators():
         "classifier__l1": 0.1
     }
     assert (
-        SelectFromModel(Classifier(l1=20, random_state=0)).fit(X, Y).get_support(indices=True).max()
+        SelectFromModel(Classifier(l1=20, passes=1, random_state=0))
+        .fit(X, Y)
+        .get_support(indices=True)
+        .max()
         < 3
     )
     assert (
@@ -161,3 +165,26 @@ def test_a_polars_frame_with_text_is_shuffled():
     rows = [{"z": "ab"[i % 2], "tags": ["x"], "user": {"id": "u"}} for i in range(120)]
     frame, y = pl.DataFrame(rows), [0, 1] * 60
     assert Classifier().fit(frame, y).predict(frame).tolist() == y
+
+
+@pytest.mark.parametrize(
+    "load", [datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer]
+)
+def test_small_unscaled_data_needs_no_settings(load):
+    assert cross_val_score(Classifier(random_state=0), *load(return_X_y=True)).mean() >= 0.93
+
+
+@pytest.mark.parametrize("settings", [{}, FIXED, {"fit_intercept": False}])
+def test_a_frame_of_numbers_keeps_its_names_and_may_have_gaps(settings):
+    frame = pd.DataFrame(X * 100 + 1000).add_prefix("x ").assign(same=5.0)
+    model = Classifier(random_state=0, **settings).fit(frame.mask(frame < 850), Y)
+    margins = model.decision_function(frame)
+    np.testing.assert_allclose(margins, frame @ model.coef_[0] + model.intercept_, atol=1e-6)
+    assert model.model_.margins(frame.to_dict("records")).tolist() == margins.tolist()
+
+
+def test_numpy_booleans_an_index_and_the_weight_of_an_absent_class():
+    frame = pd.DataFrame(X).add_prefix("x")
+    given = {"fit_intercept": np.True_, "number": frame.columns, "class_weight": {0: 1, 1: 2, 2: 3}}
+    Classifier(**given, **FIXED).fit(frame, Y).partial_fit(frame, Y).model_.save("m")
+    assert leanline.load("m").rows == 2 * len(X)

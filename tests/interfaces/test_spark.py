@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pytest
 
 import leanline
 from leanline import spark
+from tests.export.targets import awkward_table
 from tests.helpers import weights
 from tests.interfaces.test_merge import SETTINGS, log
 from tests.tune.test_crosses import table
@@ -137,3 +139,21 @@ def test_crosses_are_found_and_columns_can_come_and_go(session):
     assert model.settings["cross"] == ("a,b",)
     model = spark.train(session.createDataFrame(pa.table(rows)), resume=model, rounds=1)
     assert set(model.columns) == set("abcdef")
+
+
+def test_the_sql_export_scores_as_the_model_does(session):
+    table, test = awkward_table(600, 0), awkward_table(100, 1)
+    crosses = [table.column_names[1:3], ["select", "Price"]]
+    model = leanline.train(table, cross=crosses, learning_rate=0.3, beta=1, l1=0)
+    model.export("scorer.sql", dialect="spark")
+    instants = test["at"].cast(pa.timestamp("us", "UTC"))
+    numbered = test.set_column(5, "at", instants).append_column("n", [np.arange(len(test))])
+    pq.write_table(numbered, path := Path("input.parquet").absolute())
+    session.conf.set("spark.sql.session.timeZone", "Asia/Kolkata")
+    session.read.parquet(str(path)).createOrReplaceTempView("input")
+    session.sql(Path("scorer.sql").read_text())
+    found = [
+        row[0] for row in session.sql("SELECT prediction FROM predictions ORDER BY n").collect()
+    ]
+    session.conf.unset("spark.sql.session.timeZone")
+    assert found == pytest.approx(model.predict(test).tolist(), abs=1e-9)

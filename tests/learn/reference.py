@@ -22,6 +22,8 @@ def slope(loss, margins, y, seen):
     low, high = min(0, *seen), max(0, *seen)
     if loss == "hinge":
         return np.where((2 * y - 1) * margins < 1, 1 - 2 * y, 0.0)
+    if loss == "quantile":
+        return np.where(y > margins, -0.5, 0.5)
     far = 100 * {"squared": 3 * (high - low), "poisson": 1 + math.log1p(high)}.get(loss, math.inf)
     trust = 1 if np.abs(margins).max() <= far or far == 0 else (far / margins) ** 2
     if loss == "squared":

@@ -187,13 +187,13 @@ def test_fobos_catches_up_over_a_gap_that_would_overflow_a_product():
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
-        ({"method": "sgd", "l1": 1}, "--l1 has no use with --method sgd"),
-        ({"rho": 1}, "--rho has no use"),
-        ({"schedule": "sqrt"}, "only --schedule adaptive"),
-        ({"method": "subgradient", "schedule": "sqrt"}, "adaptive or constant"),
-        ({"method": "subgradient", "beta": 0}, "--beta above 0"),
+        ({"method": "sgd", "l1": 1}, "`l1` has no use with method='sgd'"),
+        ({"rho": 1}, "`rho` has no use"),
+        ({"schedule": "sqrt"}, "only schedule='adaptive'"),
+        ({"method": "subgradient", "schedule": "sqrt"}, "'adaptive' or constant"),
+        ({"method": "subgradient", "beta": 0}, "`beta` above 0"),
         ({"learning_rate": 0}, "above 0"),
-        ({"l1": math.nan}, "--l1 must be a number"),
+        ({"l1": math.nan}, "`l1` must be a number"),
         ({"every": 1.5, "method": "simple-truncation"}, "whole number"),
         ({"memory": "lots"}, "not a size"),
         ({"cross": ["a"]}, "two to four"),
@@ -207,7 +207,7 @@ def test_settings_that_make_no_sense_are_refused(rule, message):
 def test_divergence_stops_at_its_row_and_stores_nothing_of_it():
     data = write("rows.vw", "1 | x:1\n2 | x:1\n1e90 | x:1e90\n1 | x:1\n")
     model = leanline.Model(method="sgd", schedule="constant", learning_rate=0.1, loss="squared")
-    with pytest.raises(leanline.DataError, match=r"line 3: .*--learning-rate"):
+    with pytest.raises(leanline.DataError, match=r"line 3: .*`learning_rate`"):
         model.learn(data)
     assert model.rows == 2
     assert weights(model)["x"] == pytest.approx(0.28)

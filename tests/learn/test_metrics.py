@@ -34,10 +34,10 @@ def test_auc_is_within_1e_4_of_the_exact_one(shape, rows):
     margins, weights = SCORES[shape](rng.normal(labels)), rng.choice([1, 0.5, 3], rows)
     metrics = tallied(margins, labels, weights)
     exact = theirs.roc_auc_score(labels, margins, sample_weight=weights)
-    assert metrics.auc() == pytest.approx(exact, abs=1e-4)
+    assert metrics.summary()["auc"] == pytest.approx(exact, abs=1e-4)
     restored = Metrics(metrics.loss)
     restored.unpack(metrics.packed())
-    assert restored.auc() == pytest.approx(exact, abs=1e-4)
+    assert restored.summary()["auc"] == pytest.approx(exact, abs=1e-4)
     assert len(metrics.packed()) < 70_000
 
 
@@ -58,4 +58,4 @@ def test_loss_rates_and_calibration():
 
 
 def test_auc_needs_both_classes():
-    assert tallied(np.zeros(5), np.ones(5), np.ones(5)).auc() is None
+    assert tallied(np.zeros(5), np.ones(5), np.ones(5)).summary()["auc"] is None

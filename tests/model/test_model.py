@@ -1,9 +1,11 @@
 """The Python interface as an object: threads, Ctrl-C, and how it shows itself."""
 
 import cProfile
+import inspect
 import multiprocessing
 import pickle
 import pstats
+import pydoc
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -170,3 +172,10 @@ def test_scoring_in_parts_changes_nothing(cross, cli, monkeypatch):
     whole = results()
     monkeypatch.setattr("leanline.model.scorer.MOST_FLOATS", 700)
     assert results() == whole
+
+
+def test_the_package_shows_its_interface():
+    assert {"train", "load", "Model", "__version__"} <= set(dir(leanline))
+    for function in leanline.train, leanline.Model:
+        assert inspect.signature(function).parameters["memory"].default == "4GB"
+        assert "The budget for training state" in pydoc.render_doc(function)

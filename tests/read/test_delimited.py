@@ -102,15 +102,15 @@ def test_a_file_without_a_header_may_lack_its_label_at_prediction(reference):
 @pytest.mark.parametrize(
     ("text", "settings", "message"),
     [
-        (BODY, {}, "no header names a column 'label'.*--label"),
-        (TEXT, {"label": "c1"}, "--header or --no-header"),
+        (BODY, {}, "no header names a column 'label'.*`label`"),
+        (TEXT, {"label": "c1"}, "header=True or header=False"),
         (LINES[0] + TEXT, {}, "line 1: this looks like data"),
         ("label,a,a\n1,2,3\n", {}, "two columns are named 'a'"),
-        ("label;x\n1;1.234\n0;77\n1;12.500\n", {}, "'1.234' may have a decimal mark.*--decimal"),
+        ("label;x\n1;1.234\n0;77\n1;12.500\n", {}, "'1.234' may have a decimal mark.*decimal="),
         (
             "label;x\n" + "".join(f"{i % 2};{i + 1},500\n" for i in range(30)),
             {},
-            "'1,500' may have a decimal mark.*--decimal",
+            "'1,500' may have a decimal mark.*decimal=",
         ),
     ],
     ids=range(6),

@@ -122,13 +122,13 @@ def test_the_keys_of_a_map_are_columns(saved):
 
 
 def with_map():
-    maps = pa.array([{"k": 0.1}, None, {"j": 2}] * 200, pa.map_(pa.string(), pa.float32()))
+    maps = pa.array([{"k": 0.5}, None, {"j": 2}] * 200, pa.map_(pa.string(), pa.float32()))
     return TABLE.append_column("by", maps)
 
 
 def test_a_map_excuses_only_its_own_keys_from_being_there():
     model = leanline.train(table := with_map(), **FIXED, category="by.*")
-    assert {"by.k=0.1", "by.j=2"} <= weights(model).keys()
+    assert {"by.k=0.5", "by.j=2"} <= weights(model).keys()
     assert model.predict(table.slice(1, 1)).tolist() == [model.predict_one(ROWS[1])]
     assert len(model.predict(table.slice(0, 0))) == 0
     with pytest.raises(leanline.DataError, match="no column 'site'"):
@@ -145,13 +145,13 @@ def test_a_file_with_a_map_is_resumed_ignored_and_kept(cli, reference):
     with pytest.raises(leanline.UsageError, match=r"matches no column.*by\.k"):
         leanline.train("a.parquet", ignore="by")
     lines = cli("predict", "m", "a.parquet", "--keep", "by.k").out.splitlines()
-    assert [line.split(",")[1].strip('"') for line in lines[:4]] == ["by.k", "0.1", "", ""]
+    assert [line.split(",")[1].strip('"') for line in lines[:4]] == ["by.k", "0.5", "", ""]
 
 
 def test_maps_within_maps():
     query = "select 1 as label, map {'a': map {'b': 0::decimal(18, 9)}, 'c': map {'d': 1}} as m"
     found = values(duckdb.sql(query), category="*")
-    assert found == {"m.a.b=0.000000000": 1, "m.c.d=1.000000000": 1}
+    assert found == {"m.a.b=0": 1, "m.c.d=1": 1}
 
 
 def test_a_pandas_column_of_dicts_is_scored():
@@ -209,8 +209,8 @@ def cut(data):
             "cut short or corrupt",
         ),
         ("a.parquet", b"PAR1" + bytes(100), "cut short or corrupt"),
-        ("a.csv", TEXT.encode("cp1252"), "line 2: .*--encoding|line 3: .*--encoding"),
-        ("a.csv", TEXT.encode("utf-16"), "--encoding"),
+        ("a.csv", TEXT.encode("cp1252"), "line [23]: .*`encoding`"),
+        ("a.csv", TEXT.encode("utf-16"), "`encoding`"),
         ("a.csv", b"", "no rows"),
         ("a.csv", b"label,a\n", "no rows"),
         ("a.vw", b"\n \n", "no rows"),
@@ -295,7 +295,7 @@ def test_a_deep_row_is_refused_whatever_is_beside_it():
 
 
 def test_a_missing_label_key_is_named():
-    with pytest.raises(leanline.DataError, match="it is 'yy', unless --label"):
+    with pytest.raises(leanline.DataError, match="it is 'yy', unless `label`"):
         leanline.train(write("a.jsonl", [{"y": 1, "a": "x"}]), label="yy")
 
 

@@ -47,7 +47,7 @@ def test_a_long_opening_run_of_one_class_is_no_ground():
 def test_grouped_input_that_cannot_be_shuffled_is_refused_by_that_cause(count):
     rows = [{"label": int(2 * i > count), "x": i % 7} for i in range(count)]
     for data in rows, iter(rows):
-        with pytest.raises(leanline.DataError, match=r"grouped by label.*--memory 64KB"):
+        with pytest.raises(leanline.DataError, match=r"grouped by label.*memory='64KB'"):
             leanline.train(data, memory="64KB", **FIXED)
     shuffled = weights(leanline.train(iter(rows), shuffle=True, **FIXED))
     assert weights(leanline.train(iter(rows), **FIXED)) == shuffled

@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
@@ -20,6 +20,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative_iterable=(), show_default=False),
 )
+app.register_install_completion_command(add_to_startup=False)
 
 Data = Annotated[
     str, Parameter(required=True, help="Files, folders, globs, or - for standard input.")
@@ -62,6 +63,9 @@ def predict(
     *data: Data,
     output: Annotated[Path | None, Output, Parameter(help="A .csv or .parquet file.")] = None,
     keep: Annotated[tuple[str, ...], Parameter(help="Copy this column through. Repeatable.")] = (),
+    explain: Annotated[
+        int, Parameter(help="Add the N columns or crosses that moved each row most.")
+    ] = 0,
     reading: Reading = None,
     quiet: Quiet = False,
 ) -> None:
@@ -75,7 +79,7 @@ def predict(
     if output:
         atomic.check_output(output, [model, *(source.path for source in sources)])
     scorer = file.load_scorer(model)
-    with predictions.open_predictions(scorer, output, keep, sources) as writer:
+    with predictions.open_predictions(scorer, output, keep, sources, None, explain) as writer:
         scoring.write_predictions(scorer, sources, reading or ReadOptions(), writer)
 
 
@@ -90,6 +94,15 @@ def evaluate(
     negative_rate: Annotated[
         float, Parameter(help="The share of its negatives that this data kept.")
     ] = 1.0,
+    by: Annotated[
+        str | None, Parameter(help="Give the metrics for each value of this column, or each day.")
+    ] = None,
+    against: Annotated[
+        Path | None, Parameter(help="Compare with this model on the same rows.")
+    ] = None,
+    importance: Annotated[
+        Switch, Parameter(help="Measure how much the loss rises without each column.")
+    ] = False,
     report: Report = None,
     reading: Reading = None,
     json: Json = False,
@@ -99,25 +112,23 @@ def evaluate(
     _begin(quiet)
     from leanline.cli import display
     from leanline.read.sources import sources_of
-    from leanline.score import insight, scoring
+    from leanline.score.evaluation import Evaluation
     from leanline.store import atomic, file
 
     sources = sources_of(data)
     if report:
-        from leanline.report import write_report
+        from leanline.report import write_evaluation
 
-        atomic.check_output(report, [model, *(source.path for source in sources)])
-    scorer = file.load_scorer(model)
+        atomic.check_output(report, [model, against, *(source.path for source in sources)])
+    scorer = file.load(model).scorer() if report else file.load_scorer(model)
     scorer = scorer.with_label(label) if label else scorer
-    metrics, skipped = scoring.evaluate(scorer, sources, reading or ReadOptions(), negative_rate)
-    scores = metrics.summary() | {"skipped": skipped}
+    other = file.load_scorer(against) if against else None
+    evaluation = Evaluation(scorer, negative_rate, by, other, importance, diagnose=bool(report))
+    scores = evaluation.run(sources, reading or ReadOptions())
     if report:
-        write_report(
-            report,
-            insight.describe(file.load(model), 30),
-            scores | {"calibration": metrics.calibration()},
-        )
-    print(display.as_json(scores) if json else display.scores_text(scores, scorer.plan.loss))
+        write_evaluation(report, evaluation, scores, sources, str(model))
+    scores["calibration"] = evaluation.metrics.calibration()
+    print(display.as_json(scores) if json else display.evaluation_text(scores, scorer.plan, by))
 
 
 @app.command(sort_key=4)
@@ -129,10 +140,10 @@ def inspect(
     json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Show a model's settings, columns, size, and the weights that matter most."""
+    """Show how good a model is, its settings, and the columns and weights that matter most."""
     _begin(quiet)
     from leanline.cli import display
-    from leanline.score import insight
+    from leanline.score import insight, wording
     from leanline.store import file
 
     stored = file.load(model)
@@ -140,27 +151,49 @@ def inspect(
     if json:
         print(display.as_json(described))
     else:
-        display.show_model(described, stored.plan.loss)
+        print(wording.as_text(*insight.inspection(described, stored.plan)))
 
 
 @app.command(sort_key=5)
 def export(
     model: ModelFile,
     /,
-    *,
-    output: Annotated[Path, Output, Parameter(help="A .parquet, .csv or .json file.")],
+    *data: Annotated[str, Parameter(help="Labelled rows on which to measure --max-weights.")],
+    output: Annotated[
+        Path, Output, Parameter(help="A .parquet, .py, .sql, .onnx, .csv or .json file.")
+    ],
     max_weights: Annotated[
         int | None, Parameter(help="Keep the N weights with most evidence.")
     ] = None,
+    dialect: Annotated[
+        Literal["duckdb", "postgresql", "spark"] | None,
+        Parameter(help="Of a .sql file. Only spark differs from the default."),
+    ] = None,
+    reading: Reading = None,
+    json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Write a small scoring model (.parquet), or the weights by name (.csv, .json)."""
+    """Write a model that only scores (.parquet, .py, .sql, .onnx), or its weights (.csv, .json)."""
     _begin(quiet)
+    from leanline.cli import display
+    from leanline.export import export
+    from leanline.read.sources import sources_of
+    from leanline.score import wording
     from leanline.store import atomic, file
-    from leanline.store.export import export
 
-    atomic.check_output(output, [model], overwrite=True)  # which `export` judges
-    export(file.load(model), output, max_weights)
+    sources = sources_of(data) if data else []
+    atomic.check_output(output, [model, *(source.path for source in sources)], overwrite=True)
+    stored = file.load(model)
+    found = export(stored, output, max_weights, dialect, sources, reading or ReadOptions())
+    kept = f"wrote {found['nonzeros']:,} of {found['all_nonzeros']:,} weights to {output}"
+    if json:
+        print(display.as_json(found))
+    elif data:
+        cost = wording.beside_another(found, stored.plan.loss, "the whole model")
+        print(wording.as_text([kept, wording.scores_text(found, stored.plan.loss), *cost], []))
+    else:
+        hint = ". Name labelled data too, to see what that costs" if max_weights else ""
+        logging.getLogger("leanline").info("%s%s", kept, hint)
 
 
 @app.command(sort_key=6)

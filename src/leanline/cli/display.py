@@ -1,17 +1,18 @@
-"""What the terminal shows. Rich is imported only for tables and live displays."""
+"""What the terminal shows. Rich is imported only for a live display."""
 
 import collections
 import json
 import logging
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
-from leanline.errors import counted, printable
-from leanline.learn.losses.rule import Loss
+from leanline.errors import counted
 from leanline.model.plan import Plan
-from leanline.score import insight
+from leanline.score import insight, wording
+from leanline.score.insight import NAMES_SHOWN
+from leanline.score.wording import Listing, figures, loss_title, scores_text
 from leanline.settings import as_flags
 from leanline.training.run import Run
 from leanline.tune.reasons import tuned_flags
@@ -19,36 +20,10 @@ from leanline.tune.reasons import tuned_flags
 log = logging.getLogger("leanline")
 
 REDRAW_SECONDS, FIRST_LINE_SECONDS, LONGEST_GAP_SECONDS = 0.25, 2.0, 60.0
-NAMES_SHOWN = 60
 
 
 def as_json(result: Mapping[str, Any]) -> str:
     return json.dumps(result)
-
-
-def figures(scores: Mapping[str, Any], loss: Loss) -> list[str]:
-    names = {
-        "loss": insight.loss_title(loss.name),
-        "auc": "AUC",
-        "rmse": "RMSE",
-        "deviance": "deviance",
-        "coverage": "coverage",
-    }
-    names |= {"accuracy": "accuracy"} if "auc" not in scores else {}
-    shown = [
-        f"{title} {scores[name]:.5g}"
-        for name, title in names.items()
-        if scores.get(name) is not None
-    ]
-    if scores.get("predicted") is not None:
-        shown.append(
-            f"mean predicted {scores['predicted']:.4g} against {scores['observed']:.4g} observed"
-        )
-    return shown
-
-
-def scores_text(scores: Mapping[str, Any], loss: Loss) -> str:
-    return ", ".join([f"{scores['rows']:,} rows", *figures(scores, loss)])
 
 
 def summary_text(run: Run, summary: Mapping[str, Any], seconds: float) -> str:
@@ -58,11 +33,11 @@ def summary_text(run: Run, summary: Mapping[str, Any], seconds: float) -> str:
     asides = f" ({', '.join(others)})" if others else ""
     lines = [f"learned {summary['rows']:,} rows in {seconds:.1f} s{asides}"]
     if summary["rows"]:
-        lines.append("progressive " + ", ".join(figures(summary, plan.loss)))
+        lines.append(f"progressive {figures(summary, plan.loss)}")
     if "later_loss" in summary:
         lines.append(
             "that flatters the model, which follows the latest rows: on later ones, expect a "
-            f"{insight.loss_title(plan.loss.name)} of about {summary['later_loss']:.5g}"
+            f"{loss_title(plan.loss.name)} of about {summary['later_loss']:.5g}"
         )
     lines.append(f"{summary['nonzeros']:,} non-zero weights, of {summary['features']:,} features")
     for name, count in summary["stray_words"].items():
@@ -122,7 +97,7 @@ class Progress:
         if plan is not self._plan:
             self._describe(plan)
         if self._is_due(rows := learner.rows - run.first_row):
-            parts = [self._pace(rows), *figures(run.metrics.summary(), plan.loss)]
+            parts = [self._pace(rows), figures(run.metrics.summary(), plan.loss)]
             if learner.history:
                 parts.append(f"about {learner.history[-1].nonzeros:,} non-zero weights")
             if run.recent:
@@ -172,100 +147,34 @@ class Progress:
         self._live.update(Text(text), refresh=True)
 
 
-def _print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """The first column is text, and the rest are aligned as numbers."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for at, heading in enumerate(headings):
-        table.add_column(
-            heading, justify="right" if at and heading != "settings" else "left", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    if table.row_count:
-        console = Console(width=None if sys.stdout.isatty() else 200)
-        console.print(Text(f"\n{title}", style="bold"))
-        console.print(table)
-
-
-def show_model(model: Mapping[str, Any], loss: Loss) -> None:
-    settings = model["settings"]
-    state = "a scoring export" if model["scoring_only"] else f"{model['features']:,} features"
+def evaluation_text(scores: Mapping[str, Any], plan: Plan, by: str | None) -> str:
     lines = [
-        insight.rule_flags(settings),
-        f"{model['rows']:,} rows learned, {model['nonzeros']:,} non-zero weights, {state}",
-        "progressive " + ", ".join(figures(model, loss)),
-        *model["reasons"],
+        scores_text(scores, plan.loss),
+        *wording.verdict(scores, plan.loss, plan.rule.quantile),
     ]
-    if last := model["last_run"]:
-        lines += [f"last run: {scores_text(last, loss)}", *(f"  {c}" for c in last["changes"])]
-    if model["classes"]:
-        lines.append(f"classes: {', '.join(model['classes'][:NAMES_SHOWN])}")
-    if "cross" in settings:
-        lines.append(f"crosses: {' '.join(settings['cross'])}")
-    print(printable("\n".join(lines)))
-    shares, roles = model["importance"], model["columns"]
-    columns = list(dict.fromkeys([*shares, *roles]))[:NAMES_SHOWN]
-    _print_table(
-        "Columns",
-        ["column", "role", "evidence"],
-        ([n, roles.get(n, ""), f"{shares.get(n, 0):.1%}"] for n in columns),
-    )
-    by_class = ["class"] if loss.task == "multiclass" else []
-    _print_table(
-        "Weights with most evidence",
-        ["feature", *by_class, "weight"],
-        (
-            [w["feature"], *(w[c] for c in by_class), f"{w['weight']:+.4g}"]
-            for w in model["weights"]
-        ),
-    )
-    _print_table(
-        "Learning curve",
-        ["rows", "loss so far", "recent loss", "non-zeros"],
-        (
-            [f"{p['rows']:,}", f"{p['loss']:.5g}", f"{p['recent_loss']:.5g}", f"{p['nonzeros']:,}"]
-            for p in model["curve"][::-2][:8][::-1]
-        ),
-    )
-    _print_table(
-        "Calibration",
-        ["bin", "predicted", "observed"],
-        (
-            [at + 1, f"{b['predicted']:.4g}", f"{b['observed']:.4g}"]
-            for at, b in enumerate(model["calibration"])
-        ),
-    )
+    listings = [wording.slice_listing(by, scores["slices"], plan.loss, NAMES_SHOWN)] if by else []
+    if "importance" in scores:
+        listings.append(insight.importance_listing(scores["importance"], plan))
+    return wording.as_text(lines, listings)
 
 
 def show_comparison(comparison: Mapping[str, Any]) -> None:
     results = comparison["results"]
     second = next(name for name in ("auc", "accuracy", "rmse") if name in results[0])
-    _print_table(
-        f"{comparison['rows']:,} rows and {comparison['features']:,} features; all "
-        "metrics are progressive",
+    title = f"{comparison['rows']:,} rows and {comparison['features']:,} features"
+    metrics = loss_title(comparison["loss"]), second.upper() if second != "accuracy" else second
+    rows = [
         [
-            "method",
-            "non-zeros",
-            insight.loss_title(comparison["loss"]),
-            second.upper() if second != "accuracy" else second,
-            "settings",
-        ],
-        (
-            [
-                r["method"],
-                f"{r['nonzeros']:,}",
-                f"{r['loss']:.5g}",
-                f"{r[second] or 0:.4f}",
-                as_flags(r["settings"]),
-            ]
-            for r in results
-        ),
-    )
+            r["method"],
+            as_flags(r["settings"]),
+            f"{r['nonzeros']:,}",
+            f"{r['loss']:.5g}",
+            f"{r[second] or 0:.4f}",
+        ]
+        for r in results
+    ]
+    headings = ["method", "settings", "non-zeros", *metrics]
+    print(Listing(f"{title}; all metrics are progressive", headings, rows, texts=2))
     print()
     for title, name in ("best", "best"), ("smallest within 1% of it", "smallest"):
         pick = comparison[name]

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 
 from leanline.jit import compiler
-from leanline.learn import metrics
+from leanline.learn import tally
 from leanline.learn.averaging import with_mean
 from leanline.learn.forgetting import with_forgetting
 from leanline.learn.loop import learning_loop, scoring_loop
@@ -42,7 +42,7 @@ def _compile(method_name: str, loss_name: str, self_tuning: str = "") -> None:
     method, loss = method_named(method_name), loss_named(loss_name)
     scoring = scoring_loop(method.weight, len(method.fields), loss, method.name)
     learning = scoring, learning_loop(method, loss), weight_reader(method)
-    others = index.build, index.look_up, index.admit, metrics.tally, metrics.merge_neighbours
+    others = index.build, index.look_up, index.admit, tally.tally, tally.merge_neighbours
     compiler.compile_now(*learning, *others)
     forgetting = with_forgetting(method)
     for each in (with_mean(forgetting), forgetting, with_mean(method)) if self_tuning else ():

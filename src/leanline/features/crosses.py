@@ -8,8 +8,8 @@ someone asks.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from leanline.features.rows import MOST_FEATURES, SLACK, Detail, Rows, empty_row
 from leanline.jit import F64, I64, I64_2, U64, inline, kernel
 from leanline.jit.vectors import WIDTH, load, minimum, splat, store
 
+T = TypeVar("T")
 Crosses: TypeAlias = tuple[tuple[str, ...], ...]
 
 WILDCARD = "*"
@@ -55,6 +56,24 @@ class _Members(NamedTuple):
     values: F64
 
 
+def _filled(fixed: Sequence[T], size: int, present: Iterable[T]) -> Iterator[tuple[T, ...]]:
+    """Each way to fill a cross's wildcards."""
+    others = [other for other in present if other not in fixed]
+    if math.comb(len(others), size - len(fixed)) > MOST_FEATURES:
+        raise TooManyFeaturesError(0)
+    return ((*fixed, *more) for more in itertools.combinations(others, size - len(fixed)))
+
+
+def spelled_out(crosses: Crosses, present: Iterable[str]) -> Crosses:
+    """Each once, without wildcards."""
+    names = list(dict.fromkeys([*present, *(n for c in crosses for n in c if n != WILDCARD)]))
+    found: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for cross in crosses:
+        for parts in _filled([name for name in cross if name != WILDCARD], len(cross), names):
+            found.setdefault(tuple(sorted(parts)), parts)
+    return tuple(found.values())
+
+
 def terms_of(crosses: Crosses, present: Callable[[], Iterable[int]]) -> Terms:
     """`present` gives the groups that a wildcard stands for."""
     wild = any(WILDCARD in cross for cross in crosses)
@@ -71,12 +90,9 @@ def _terms(crosses: Crosses, present: frozenset[int]) -> Terms:
     wanted: dict[tuple[int, ...], tuple[int, ...]] = {}
     for cross in crosses:
         fixed = [ranks[name] for name in cross if name != WILDCARD]
-        others = [rank for rank in range(len(groups)) if rank not in fixed]
-        if math.comb(len(others), len(cross) - len(fixed)) > MOST_FEATURES:
-            raise TooManyFeaturesError(0)
         by_place = int(not fixed and len(cross) < 4)
-        for chosen in itertools.combinations(others, len(cross) - len(fixed)):
-            *outer, last = parts = (*fixed, *chosen)
+        for parts in _filled(fixed, len(cross), range(len(groups))):
+            *outer, last = parts
             wanted.setdefault(tuple(sorted(parts)), (*(*outer, _NONE, _NONE)[:3], by_place, last))
     terms: list[list[int]] = []
     alone = set(ranks.values())

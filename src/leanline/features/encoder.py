@@ -14,6 +14,7 @@ from leanline.features.keys import distinct, seed_and_group
 from leanline.features.names import spelled
 from leanline.features.rows import Detail
 from leanline.features.schema import Schema
+from leanline.features.sparse.dict_words import readings
 from leanline.features.sparse.encoder import Parsed, code_labels, encode_sparse, read_sparse_labels
 from leanline.features.table.encoder import BoundTable
 from leanline.features.table.inference import Samples, check_options, new_columns
@@ -111,13 +112,17 @@ def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
 
 
 def group_names(schema: Schema, batches: Sequence[Batch]) -> dict[int, str]:
-    """The columns, or else the namespaces that the first of these batches show, by their groups."""
-    names = list(schema.columns)
-    for batch in batches[:2] if schema.kind == "sparse" else ():
-        rows = encode_sparse(batch, schema.label, Detail.ALL).rows
+    """The columns, or else the namespaces that these batches show, by their groups."""
+    if schema.kind != "sparse":
+        return {seed_and_group(name)[1]: name for name in schema.columns}
+    found: dict[int, str] = {}
+    for batch in batches:
+        rows = encode_sparse(batch, schema.label, Detail.ALL, learning=False).rows
         _, firsts = distinct(rows.groups[: rows.indptr[-1]].astype(np.uint64))
-        names += [name.partition("^")[0] for name in spelled(rows.names, rows.keys, firsts)]
-    return {seed_and_group(name)[1]: name for name in names}
+        names = spelled(rows.names, rows.keys, firsts)
+        spaces = {seed_and_group(space)[1]: space for n in names for space, _ in readings(n)}
+        found |= {group: spaces[group] for group in rows.groups[firsts].tolist()}
+    return found
 
 
 def encode(

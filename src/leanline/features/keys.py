@@ -120,6 +120,17 @@ def seed_and_group(name: str) -> tuple[int, int]:
 
 
 @kernel
+def _key(data: U8, size: int, seed: int) -> int:
+    return int(np.int64(key_of(data, 0, size, np.uint64(seed))))
+
+
+def key_in(owner: str, token: str) -> int:
+    """Of a value or a word in a column or namespace."""
+    text = token.encode()
+    return _key(padded(text), len(text), seed_and_group(owner)[0]) % 2**64
+
+
+@kernel
 def _factorize(
     ids: U64, row: int, codes: I32, cells: U64, firsts: I64, count: int
 ) -> tuple[int, int]:

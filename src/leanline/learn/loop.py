@@ -132,8 +132,8 @@ def _trust(margin: float, floor: float, ceiling: float) -> float:
 
 
 @inline
-def _tilt(model: Arrays, margin: float, y: float) -> float:
-    return model.quantile if y > margin else 1 - model.quantile
+def _tilt(quantile: float, margin: float, y: float) -> float:
+    return quantile if y > margin else 1 - quantile
 
 
 @inline
@@ -144,13 +144,29 @@ def _fetch_ahead(state: F64, base: int, stride: int, slots: I32, at: int) -> Non
             prefetch(state, base + slots[at + LOOKAHEAD + lane] * stride)
 
 
+def _completion(loss: Loss) -> Callable[[F64, int, float, float], None]:
+    predict, value, least, is_tilted = loss.predict, loss.value, loss.least, loss.is_tilted
+
+    @inline
+    def complete(outcome: F64, outputs: int, y: float, quantile: float) -> None:
+        """From a row's margins, its predictions and, if it has a label, its loss."""
+        margins = outcome[MARGINS : MARGINS + outputs]
+        predictions = outcome[MARGINS + outputs : MARGINS + 2 * outputs]
+        predict(margins, predictions)
+        if not math.isnan(y):
+            outcome[LOSS], outcome[LEAST] = value(margins, predictions, y), least(y)
+            if is_tilted:
+                outcome[LOSS] *= _tilt(quantile, margins[0], y)
+
+    return complete
+
+
 def _margin_step(
     weight: Callable[..., Any], fields: int, loss: Loss, keeps: bool
 ) -> Callable[..., bool]:
     """With `keeps`, each block of the row's fields, and then its weights, stay in the scratch."""
     gather, _, _, spill = records(fields)
-    predict, value, least = loss.predict, loss.value, loss.least
-    one_output, is_tilted = loss.task != "multiclass", loss.is_tilted
+    complete, one_output = _completion(loss), loss.task != "multiclass"
 
     @inline
     def step(
@@ -158,7 +174,7 @@ def _margin_step(
     ) -> bool:
         """Fill in the outcome of a staged row. False if a margin is too large to use."""
         outputs = 1 if one_output else len(model.baselines)
-        margins, predictions = outcome[MARGINS : MARGINS + outputs], outcome[MARGINS + outputs :]
+        margins = outcome[MARGINS : MARGINS + outputs]
         state, penalised, plain = model.records, model.parameters, unpenalised(model.parameters)
         first, kept, finite = rows.indptr[row] - WIDTH, 0, True
         for c in range(outputs):
@@ -176,12 +192,7 @@ def _margin_step(
             margins[c] = total(margin) + (rows.offsets[row] + model.baselines[c])
             finite &= abs(margins[c]) < LARGEST_STEP
         if finite:
-            predict(margins, predictions)
-            y = rows.labels[row]
-            if not math.isnan(y):
-                outcome[LOSS], outcome[LEAST] = value(margins, predictions, y), least(y)
-                if is_tilted:
-                    outcome[LOSS] *= _tilt(model, margins[0], y)
+            complete(outcome, outputs, rows.labels[row], model.quantile)
         return finite
 
     return step
@@ -242,6 +253,18 @@ def scoring_loop(weight: Callable[..., Any], fields: int, loss: Loss, name: str)
 
 
 @functools.cache
+def completing_loop(loss: Loss) -> Callable[[F64_2, F64, float], None]:
+    """The kernel `(outcomes, labels, quantile)`, which fills in what follows from the margins."""
+    complete = _completion(loss)
+
+    def loop(outcomes: F64_2, labels: F64, quantile: float) -> None:
+        for row in range(len(labels)):
+            complete(outcomes[row], (outcomes.shape[1] - MARGINS) // 2, labels[row], quantile)
+
+    return kernel(loop, loss.name)
+
+
+@functools.cache
 def learning_loop(method: Method, loss: Loss) -> Loop:
     """Each row is predicted, and then learned if it has a label."""
     fields, tick = len(method.fields), method.tick
@@ -283,7 +306,7 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                 if clipped:
                     row_weight *= model.clip * growth / abs(slope(predictions, y, 0))
             if is_tilted:
-                row_weight *= _tilt(model, outcome[MARGINS], y)
+                row_weight *= _tilt(model.quantile, outcome[MARGINS], y)
             outcome[SLOPE] = row_weight * slope(predictions, y, 0)
             steepest = abs(outcome[SLOPE]) if one_output else row_weight
             if not steepest * model.copies * (reach + 1) < LARGEST_STEP:

@@ -1,125 +1,45 @@
-"""Progressive metrics in bounded memory.
-
-Sums give the loss and the rates. A sketch of (score, mass) pairs gives AUC and calibration. It is
-exact until it fills, and then neighbouring scores merge into bins of equal mass, so that its
-precision does not depend on where the scores lie.
-"""
+"""Metrics in bounded memory, however many rows there are."""
 
 import math
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
-from leanline.jit import F64, F64_2, U64, Word, inline, kernel
-from leanline.learn.loop import LEAST, LOSS, MARGINS
+from leanline.jit import F64, F64_2
+from leanline.learn.loop import MARGINS
 from leanline.learn.losses.rule import Loss
-from leanline.learn.losses.softmax import likeliest
-
-ROWS, WEIGHT, SUM_LOSS, SUM_LEAST, OBSERVED, PREDICTED, CORRECT, SQUARED_ERROR = range(8)
-FILLED, STRIDE = 8, 9
-"""The sums, then the pairs in the sketch and how many rows lie between those of a regression."""
-
-BINARY, MULTICLASS, REGRESSION = range(3)
+from leanline.learn.tally import (
+    BINARY,
+    CORRECT,
+    FILLED,
+    MULTICLASS,
+    OBSERVED,
+    PREDICTED,
+    QUANTILE,
+    REGRESSION,
+    ROWS,
+    SQUARED_ERROR,
+    STRIDE,
+    SUM_LEAST,
+    SUM_LOSS,
+    WEIGHT,
+    merge_neighbours,
+    tally,
+    unpacked,
+)
 
 CAPACITY, BINS = 1 << 16, 1 << 12
-
-_HALF, _SIGN, _LOW = np.uint64(32), np.uint64(1 << 31), np.uint64(0xFFFFFFFF)
-
-
-@inline
-def _pack(score: float, mass: float) -> Word:
-    """Two float32s in a word that sorts by the score."""
-    bits = np.uint64(np.float32(score + 0.0).view(np.uint32))
-    order = bits ^ (_LOW if bits & _SIGN else _SIGN)
-    return order << _HALF | np.uint64(np.float32(min(max(mass, -3e38), 3e38)).view(np.uint32))
-
-
-def _unpack(pairs: U64) -> tuple[F64, F64]:
-    order = (pairs >> _HALF).astype(np.uint32)
-    bits = np.where(order >> 31, order ^ np.uint32(_SIGN), ~order)
-    return bits.view(np.float32).astype(np.float64), pairs.astype(np.uint32).view(
-        np.float32
-    ).astype(np.float64)
-
-
-@kernel
-def tally(
-    sums: F64,
-    sketch: U64,
-    task: int,
-    outcomes: F64_2,
-    labels: F64,
-    weights: F64,
-    first: int,
-    row: int,
-    stop: int,
-) -> int:
-    """Add rows `row:stop`, whose outcomes start at row `first`. Returns the row reached,
-    which is short of the end if the sketch is full.
-
-    Mass is positive for a positive label or a right class. Regression keeps evenly spaced pairs of
-    (prediction, label) instead.
-    """
-    outputs, filled = (outcomes.shape[1] - MARGINS) // 2, int(sums[FILLED])
-    while row < stop and filled < len(sketch) - 1:
-        outcome, y, weight = outcomes[row - first], labels[row], weights[row]
-        row += 1
-        if math.isnan(y):
-            continue
-        margin, prediction = outcome[MARGINS], outcome[MARGINS + outputs]
-        right = 1.0 * (y <= margin) if task == REGRESSION else y if margin > 0 else 1 - y
-        if task == MULTICLASS:
-            best = likeliest(outcome[MARGINS : MARGINS + outputs])
-            margin = prediction = outcome[MARGINS + outputs + best]
-            right = y = 1.0 if best == y else 0.0
-        if task != REGRESSION:
-            is_rate = 0 < y < 1  # which stands for rows of both classes
-            sketch[filled] = _pack(margin, weight * (y if is_rate else 2 * y - 1))
-            sketch[filled + 1] = _pack(margin, weight * (y - 1))
-            filled += 1 + is_rate
-        elif sums[ROWS] % sums[STRIDE] == 0:
-            sketch[filled] = _pack(prediction, y)
-            filled += 1
-        sums[ROWS] += 1
-        sums[WEIGHT] += weight
-        sums[SUM_LOSS] += weight * outcome[LOSS]
-        sums[SUM_LEAST] += weight * outcome[LEAST]
-        sums[OBSERVED] += weight * y
-        sums[PREDICTED] += weight * prediction
-        sums[CORRECT] += weight * right
-        sums[SQUARED_ERROR] += weight * (prediction - y) * (prediction - y)
-    sums[FILLED] = filled
-    return row
-
-
-@kernel
-def merge_neighbours(pairs: U64, bin_mass: float) -> int:
-    """Merge sorted pairs in place, and return how many are left. A bin takes the score at which
-    it is half full, so a score that many rows share stays as it is."""
-    count, score, positive, negative = 0, np.uint64(0), 0.0, 0.0
-    for i in range(len(pairs)):
-        order, mass = pairs[i] >> _HALF, float(np.uint32(pairs[i]).view(np.float32))
-        if positive + negative <= bin_mass / 2:
-            score = order
-        positive, negative = positive + max(mass, 0), negative + max(-mass, 0)
-        if i + 1 == len(pairs) or (
-            positive + negative >= bin_mass and pairs[i + 1] >> _HALF != order
-        ):
-            for part in (positive, -negative):
-                if part != 0:
-                    pairs[count] = score << _HALF | _pack(0.0, part) & _LOW
-                    count += 1
-            positive = negative = 0.0
-    return count
+_STEPS: Final = "inverted_cdf"
 
 
 class Metrics:
-    def __init__(self, loss: Loss) -> None:
-        self.loss = loss
-        self.sums = np.zeros(STRIDE + 1)
+    def __init__(self, loss: Loss, quantile: float = 0.5, capacity: int = CAPACITY) -> None:
+        self.loss, self.quantile = loss, quantile
+        self.sums, self._spread = np.zeros(STRIDE + 1), np.zeros(3)
         self.sums[STRIDE] = 1
-        self._task = ("binary", "multiclass", "regression").index(loss.task)
-        self._sketch = np.empty(CAPACITY + 1, np.uint64)
+        task = ("binary", "multiclass", "regression").index(loss.task)
+        self._task = QUANTILE if loss.is_tilted else task
+        self._sketch = np.empty(capacity + 1, np.uint64)
 
     @property
     def rows(self) -> int:
@@ -135,13 +55,13 @@ class Metrics:
 
     def without_sketch(self) -> "Metrics":
         """The sums alone, which say nothing of any one row."""
-        copy = Metrics(self.loss)
-        copy.sums[:FILLED] = self.sums[:FILLED]
+        copy = Metrics(self.loss, self.quantile)
+        copy.sums[:FILLED], copy._spread = self.sums[:FILLED], self._spread.copy()
         return copy
 
     def copy(self) -> "Metrics":
-        copy = Metrics(self.loss)
-        copy.unpack(self.sums.tobytes() + self._sketch[: int(self.sums[FILLED])].tobytes())
+        copy = Metrics(self.loss, self.quantile)
+        copy.unpack(self._as_bytes())
         return copy
 
     def add(
@@ -149,12 +69,10 @@ class Metrics:
     ) -> None:
         """`outcomes` belong to the rows from `first` on, which count up to `stop`."""
         row, stop = first, first + len(outcomes) if stop is None else stop
-        while True:
-            row = tally(
-                self.sums, self._sketch, self._task, outcomes, labels, weights, first, row, stop
-            )
-            if row == stop:
-                return
+        if self._task == MULTICLASS:
+            self._spread = _lengthened(self._spread, (outcomes.shape[1] - MARGINS) // 2)
+        state = self.sums, self._spread, self._sketch, self._task
+        while (row := tally(*state, outcomes, labels, weights, first, row, stop)) < stop:
             self._compact()
 
     def _compact(self) -> None:
@@ -165,27 +83,54 @@ class Metrics:
             pairs[: int(self.sums[FILLED])] = pairs[::step].copy()
         elif len(pairs) > 2 * BINS:
             pairs.sort()
-            self.sums[FILLED] = merge_neighbours(pairs, self.sums[WEIGHT] / BINS)
+            positive = self.sums[WEIGHT if self._task == QUANTILE else OBSERVED]
+            masses = positive, self.sums[WEIGHT] - positive
+            shares = (BINS / 2 / mass if mass > 1e-12 * self.sums[WEIGHT] else 0 for mass in masses)
+            self.sums[FILLED] = merge_neighbours(pairs, *shares)
 
     def _pairs(self) -> tuple[F64, F64]:
-        return _unpack(np.sort(self._sketch[: int(self.sums[FILLED])]))
+        return unpacked(np.sort(self._sketch[: int(self.sums[FILLED])]))
 
-    def auc(self) -> float | None:
-        """Ties count for half. None until both classes have been seen."""
+    def _areas(self) -> dict[str, float | None]:
+        """Under the ROC curve, where ties count for half, and under that of precision and recall.
+        None until both classes have been seen."""
         scores, masses = self._pairs()
         if not ((masses > 0).any() and (masses < 0).any()):
-            return None
+            return {"auc": None, "pr_auc": None}
         starts = np.flatnonzero(np.append(True, scores[1:] != scores[:-1]))
         positive, negative = (np.add.reduceat(np.maximum(m, 0), starts) for m in (masses, -masses))
-        below = np.cumsum(negative) - negative / 2
-        return float((positive * below).sum() / (positive.sum() * negative.sum()))
+        shares, below = positive / positive.sum(), np.cumsum(negative) - negative / 2
+        hits, picked = (np.cumsum(mass[::-1])[::-1] for mass in (positive, positive + negative))
+        precision = np.divide(hits, picked, np.zeros(len(hits)), where=picked > 0)
+        return {"auc": float(shares @ below / negative.sum()), "pr_auc": float(shares @ precision)}
+
+    def constant_loss(self) -> float | None:
+        """The mean loss of the best constant, above the least possible. None if it is not known."""
+        weight, mean, spread = self.weight, self.mean_label, self._spread
+        counted = spread.sum() if self._task == MULTICLASS else spread[0]
+        if not weight or (self._task != BINARY and not math.isclose(counted, weight, rel_tol=1e-6)):
+            return None
+        if self._task == QUANTILE:
+            labels, weights = self._pairs()
+            if not weights.any():
+                return None
+            errors = labels - np.quantile(labels, self.quantile, weights=weights, method=_STEPS)
+            return float(np.average(errors * (self.quantile - (errors < 0)), weights=weights))
+        if self._task == REGRESSION and self.loss.margin_has_unit:
+            return float(spread[2] / weight / 2)
+        if self._task == REGRESSION:
+            return float(mean - mean * math.log(mean or 1) - self.sums[SUM_LEAST] / weight)
+        shares = spread / weight if self._task == MULTICLASS else np.array([mean, 1 - mean])
+        if self._task == BINARY and not self.loss.predicts_mean:
+            return float(2 * shares.min())
+        return float(-shares[shares > 0] @ np.log(shares[shares > 0]))
 
     def calibration(self, bins: int = 10) -> list[dict[str, float]]:
         """The mean prediction and the mean label in bins of equal weight, lowest first. For many
         classes, the likeliest one's probability and how often it was right."""
         predicted, observed = self._pairs()
         weights = np.ones(len(predicted)) if self._task == REGRESSION else np.abs(observed)
-        if not weights.sum():
+        if not weights.sum() or self._task == QUANTILE:
             return []
         starts = np.searchsorted(predicted, predicted)  # equal scores stay in one bin
         if self._task != REGRESSION:
@@ -212,9 +157,12 @@ class Metrics:
             return float(total / weight) if weight else None
 
         found: dict[str, Any] = {"rows": self.rows, "loss": mean(self.sums[SUM_LOSS])}
+        excess, constant = mean(self.sums[SUM_LOSS] - self.sums[SUM_LEAST]), self.constant_loss()
+        is_known = excess is not None and constant is not None and constant > 1e-12 * abs(excess)
+        found["normalized_loss"] = excess / constant if is_known else None  # type: ignore[operator]
         if self._task == BINARY:
-            found["auc"] = self.auc()
-        if self._task != REGRESSION:
+            found |= self._areas()
+        if self._task < REGRESSION:
             found["accuracy"] = mean(self.sums[CORRECT])
         else:
             squared = mean(self.sums[SQUARED_ERROR])
@@ -232,19 +180,32 @@ class Metrics:
         """Small enough to store. The metrics themselves keep their precision."""
         copy = self.copy()
         copy._compact()
-        return copy.sums.tobytes() + copy._sketch[: int(copy.sums[FILLED])].tobytes()
+        return copy._as_bytes()
+
+    def _as_bytes(self) -> bytes:
+        parts = self.sums, self._sketch[: int(self.sums[FILLED])], self._spread
+        return b"".join(part.tobytes() for part in parts)
+
+    def unpack(self, packed: bytes) -> None:
+        floats = np.frombuffer(packed, np.float64).copy()
+        self.sums, rest = np.split(floats, [len(self.sums)])
+        pairs, spread = np.split(rest, [int(self.sums[FILLED])])
+        self._sketch[: len(pairs)], self._spread = pairs.view(np.uint64), _lengthened(spread, 3)
 
     def absorb(self, packed: bytes) -> None:
         """Add the rows of other, packed, metrics."""
+        (other := Metrics(self.loss)).unpack(packed)
         self._compact()
-        filled, sums = int(self.sums[FILLED]), np.frombuffer(packed, np.float64, len(self.sums))
-        self.sums[:STRIDE] += sums[:STRIDE]
-        self._sketch[filled : int(self.sums[FILLED])] = np.frombuffer(
-            packed, np.uint64, offset=sums.nbytes
-        )
+        filled, size = int(self.sums[FILLED]), max(len(self._spread), len(other._spread))
+        self.sums[:STRIDE] += other.sums[:STRIDE]
+        self._sketch[filled : int(self.sums[FILLED])] = other._sketch[: int(other.sums[FILLED])]
+        ours, theirs = _lengthened(self._spread, size), _lengthened(other._spread, size)
+        self._spread = ours + theirs
+        if self._task >= REGRESSION and (weight := self._spread[0]):
+            step = theirs[1] - ours[1]
+            self._spread[1] = ours[1] + step * theirs[0] / weight
+            self._spread[2] += step * step * ours[0] * theirs[0] / weight
 
-    def unpack(self, packed: bytes) -> None:
-        self.sums = np.frombuffer(packed, np.float64, len(self.sums)).copy()
-        self._sketch[: int(self.sums[FILLED])] = np.frombuffer(
-            packed, np.uint64, offset=self.sums.nbytes
-        )
+
+def _lengthened(values: F64, size: int) -> F64:
+    return values if len(values) >= size else np.pad(values, (0, size - len(values)))

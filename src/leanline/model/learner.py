@@ -115,7 +115,7 @@ class Learner:
         with self.lock:
             self._clear(plan)
             self.states = [State(rule) for rule in rules or [plan.rule]]
-            self.metrics = Metrics(plan.loss)
+            self.metrics = plan.new_metrics()
             self.set_budget(plan.given.memory_bytes)
 
     def copy(self) -> "Learner":

@@ -15,6 +15,7 @@ from leanline.learn.losses import loss_named
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods import method_named
 from leanline.learn.methods.rule import Method
+from leanline.learn.metrics import CAPACITY, Metrics
 from leanline.learn.rule import Rule, left_to_tune, with_defaults
 from leanline.settings import Settings
 
@@ -141,6 +142,9 @@ class Plan:
         if settings["schedule"] != "adaptive":
             settings.pop("beta", None)
         return Rule(self.method, self.loss, settings, self.baselines)
+
+    def new_metrics(self, capacity: int = CAPACITY) -> Metrics:
+        return Metrics(self.loss, self.given.quantile or 0.5, capacity)
 
     def reported_settings(self) -> dict[str, Any]:
         """Those that are set, with defaults and what was inferred, as JSON can hold them."""

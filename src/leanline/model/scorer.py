@@ -58,6 +58,8 @@ class Scorer:
     metrics: Metrics
     """Progressive, over the model's life."""
 
+    checksum: str = ""
+    """Of the file that it was read from."""
     lock = contextlib.nullcontext()
 
     def nonzeros(self) -> int:

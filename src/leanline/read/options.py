@@ -3,7 +3,7 @@
 import codecs
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias, get_args
 
 from leanline.errors import UsageError
@@ -73,6 +73,13 @@ class Request:
     """Whether places in a file will be recorded, with their checksums."""
     growing: bool = False
     """Whether a file's last line may be half written, unless it has its line end."""
+
+    def keeping(self, names: Sequence[str]) -> "Request":
+        """With these columns too."""
+        kept, reads = set(map(fold, names)), self.reads
+        return replace(
+            self, reads=lambda n: fold(n) in kept or reads(n), named=(*self.named, *names)
+        )
 
 
 def tidy_name(name: str) -> str:

@@ -5,8 +5,6 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
-
 from leanline.errors import DataError
 
 LIST_MARK = "\x1f"
@@ -28,13 +26,11 @@ def cell_text(value: Any) -> str:
     if value is None or type(value).__name__ in ("NAType", "NaTType"):  # those of pandas
         return ""
     match value:
-        case np.floating():
+        case _ if (kind := getattr(getattr(value, "dtype", None), "kind", "")) == "f":  # of NumPy
             return cell_text(float(value))
-        case np.datetime64() | np.timedelta64():
-            is_fine = np.datetime_data(value.dtype)[0] == "ns"
-            return cell_text(
-                (value.astype(f"{value.dtype.char}8[us]") if is_fine else value).item()
-            )
+        case _ if kind in ("M", "m"):
+            is_fine = value.dtype.name.endswith("[ns]")
+            return cell_text((value.astype(f"{kind}8[us]") if is_fine else value).item())
         case dt.datetime():
             moment = value.astimezone(dt.UTC).replace(tzinfo=None) if value.tzinfo else value
             return _without_zeros(moment.isoformat(" ")[:26])
@@ -57,7 +53,7 @@ def _without_zeros(text: str) -> str:
 
 
 def _collection_text(value: Any) -> str:
-    if isinstance(value, np.ndarray):
+    if hasattr(value, "ndim"):
         return cell_text(value[()] if value.ndim == 0 else list(value))
     if (members := members_of(value)) is not None:
         pairs = ((cell_text(key), cell_text(item)) for key, item in members.items())

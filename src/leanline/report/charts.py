@@ -1,25 +1,27 @@
 """The charts. They hold only numbers and our own words, never a user's text."""
 
 import base64
+import datetime as dt
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter
 
-from leanline.score.insight import loss_title
+from leanline.jit import F64, F64_2
+from leanline.score.wording import loss_title
 from leanline.store.atomic import replacing
 
-Points = Sequence[Mapping[str, float]]
+Points = Sequence[Mapping[str, Any]]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#7a7a7a"
-_STYLES = list(
-    zip([BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "black"], "osD^vP*", strict=True)
-)
+COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "black")
+_STYLES = list(zip(COLOURS, "osD^vP*", strict=True))
 
 
 def _plain(axes: Axes, x: str, y: str, counts: bool = True) -> Axes:
@@ -33,61 +35,55 @@ def _plain(axes: Axes, x: str, y: str, counts: bool = True) -> Axes:
     return axes
 
 
-def _small(x: str, y: str, counts: bool = True) -> Axes:
-    return _plain(Figure((4.2, 3.2), layout="constrained").subplots(), x, y, counts)
+def _small(x: str, y: str, width: float = 4.2) -> Axes:
+    return _plain(Figure((width, 3), layout="constrained").subplots(), x, y, counts=False)
 
 
 def _as_uri(axes: Axes) -> str:
-    axes.legend(frameon=False)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(frameon=False)
     image, figure = io.BytesIO(), axes.get_figure(root=True)
     assert figure is not None
     figure.savefig(image, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def _lines(axes: Axes, points: Points, lines: Mapping[str, tuple[str, str]]) -> Axes:
-    for name, (label, colour) in lines.items():
-        axes.plot(
-            [p["rows"] for p in points], [p[name] for p in points], ".-", color=colour, label=label
-        )
-    return axes
+def over_time(points: Points, history: Points, loss: str, claims: tuple[str, str]) -> list[str]:
+    """The loss, and then calibration. Without points, the loss alone, from the model's history."""
+    late = [point for point in history if point["rows"] > history[-1]["rows"] / 64]
+    points = points or [{"at": p["rows"], "loss": p["recent_loss"]} for p in late]
+    panels = [(f"{loss} (lower is better)", {"loss": ""})]
+    if points and "predicted" in points[0]:
+        panels.append(("", {"predicted": claims[0], "observed": claims[1]}))
+    found, places = [], [point["at"] for point in points]
+    for title, lines in panels if len(points) > 1 else ():
+        is_dated = isinstance(places[0], dt.datetime)
+        axes = _small("time (UTC)" if is_dated else "rows", title, 5.6)
+        for (name, label), colour in zip(lines.items(), COLOURS, strict=False):
+            axes.plot(places, [point[name] for point in points], ".-", color=colour, label=label)
+        dates = ConciseDateFormatter(axes.xaxis.get_major_locator()) if is_dated else None
+        axes.xaxis.set_major_formatter(dates or EngFormatter(sep=""))
+        found.append(_as_uri(axes))
+    return found
 
 
-def learning_curve(points: Points, loss: str) -> str | None:
-    if not points:
-        return None
-    points = [
-        p for p in points if p["rows"] >= min(128, points[-1]["rows"] / 8)
-    ]  # earlier is noise
-    lines = {"recent_loss": ("since the last point", ORANGE), "loss": ("from the start", BLUE)}
-    return _as_uri(_lines(_small("rows learned", loss), points, lines))
-
-
-def size_curve(points: Points) -> str | None:
-    if not points:
-        return None
-    axes = _small("rows learned", "count")
-    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-    return _as_uri(
-        _lines(
-            axes, points, {"features": ("features", GREY), "nonzeros": ("non-zero weights", BLUE)}
-        )
-    )
-
-
-def calibration(bins: Points, loss: str) -> str | None:
+def calibration(bins: Points, loss: str, claims: tuple[str, str]) -> str | None:
     if not bins:
         return None
-    names = {
-        "softmax": ("probability of the likeliest class", "share right"),
-        "hinge": ("margin", "share positive"),
-    }
-    axes = _small(*names.get(loss, ("mean prediction", "mean label")), counts=False)
+    axes = _small("margin" if loss == "hinge" else claims[0], claims[1], 5.6)
     predicted, observed = [b["predicted"] for b in bins], [b["observed"] for b in bins]
     if loss != "hinge":
         ends = [min(predicted + observed), max(predicted + observed)]
         axes.plot(ends, ends, "--", color=GREY, label="perfect")
     axes.plot(predicted, observed, "o-", color=BLUE, label="tenths of the rows")
+    return _as_uri(axes)
+
+
+def effect(x: F64, lines: F64_2) -> str:
+    axes = _small("value", "effect on the score")
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    for line, colour in zip(lines.T, COLOURS, strict=False):
+        axes.plot(x, line, ".-" if len(x) < 25 else "-", color=colour)
     return _as_uri(axes)
 
 

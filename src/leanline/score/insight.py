@@ -1,26 +1,21 @@
 """What `inspect` and reports show of a model."""
 
-import collections
 import itertools
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from leanline.jit import F64
 from leanline.model.learner import Learner, Point
+from leanline.model.plan import Plan
 from leanline.model.scorer import Scorer
+from leanline.score import wording
+from leanline.score.weights import named_weights
+from leanline.score.wording import Listing
 from leanline.settings import as_flags, names_of
-from leanline.store.export import named_weights
 from leanline.tune.reasons import reasons
 
-JUDGED = 20_000
-"""The weights from which the importance of columns is summed."""
-
-
-def loss_title(name: str) -> str:
-    return "log loss" if name in ("logistic", "softmax") else f"{name} loss"
+NAMES_SHOWN = 60
 
 
 def rule_flags(settings: Mapping[str, Any]) -> str:
@@ -44,24 +39,25 @@ def describe(model: Learner | Scorer, top: int) -> dict[str, Any]:
     """The essentials. Metrics are progressive, over the model's whole life."""
     with model.lock:
         plan, learner = model.plan, model if isinstance(model, Learner) else None
-        table, evidence = named_weights(model.scorer().strongest(max(JUDGED, top)))
-        names, roles = table["feature"].to_pylist(), plan.schema.roles
+        table, evidence = named_weights(model.scorer().strongest(max(top, 1)))
+        measured = measured_importance(plan)
         return {
             **model.metrics.summary(),
             "rows": model.rows,
             **overview(model),
             "scoring_only": learner is None,
             "classes": plan.target.classes,
-            "columns": dict(roles),
-            "importance": _importance(roles, names, evidence) if learner else {},
+            "columns": dict(plan.schema.roles),
+            "importance": measured["columns"],
+            "leaks": measured["leaks"],
             "weights": table.slice(0, top + int(np.count_nonzero(evidence == 0))).to_pylist(),
             "calibration": model.metrics.calibration(),
             "last_run": dict(learner.last_run) if learner else {},
-            "curve": _curve(learner) if learner else [],
+            "curve": curve(learner) if learner else [],
         }
 
 
-def _curve(learner: Learner) -> list[dict[str, float]]:
+def curve(learner: Learner) -> list[dict[str, float]]:
     earlier = (point for point in learner.history if point.rows < learner.rows)
     return [
         {
@@ -76,17 +72,51 @@ def _curve(learner: Learner) -> list[dict[str, float]]:
     ]
 
 
-def _importance(known: Collection[str], names: list[str], evidence: F64) -> dict[str, float]:
-    """Each column's or namespace's share of Σ w²·n, which grows with the loss that it saves."""
-    columns = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-    owner = re.compile(
-        rf"(?:^| & )({columns})(?=[=:~@.]| & |$)" if columns else r"(?:^| & )([^\s^]+)\^"
-    )
-    shares: dict[str, float] = collections.defaultdict(float)
-    for name, size in zip(
-        names, (evidence / max(evidence.max(initial=0), 1e-300)).tolist(), strict=True
-    ):
-        if size:
-            shares[" & ".join(owner.findall(name)) or "(no namespace)"] += size * size
-    total = sum(shares.values())
-    return {name: share / total for name, share in sorted(shares.items(), key=lambda s: -s[1])}
+def measured_importance(plan: Plan) -> dict[str, Any]:
+    """As the latest trial found it, of the columns that the model still has."""
+    found: dict[str, Any] = {"columns": {}, "crosses": {}, "leaks": [], "rows": 0}
+    found |= plan.findings.get("importance", {})
+    reads = plan.schema.columns.reads
+    left_out = plan.findings.get("left_out", ())
+    columns = {n: rise for n, rise in found["columns"].items() if reads(n) or n in left_out}
+    return found | {"columns": columns, "leaks": list(filter(reads, found["leaks"]))}
+
+
+def importance_listing(rises: Mapping[str, float], plan: Plan) -> Listing:
+    roles = dict.fromkeys(plan.findings.get("left_out", ()), "left out") | plan.schema.roles
+    names = list(dict.fromkeys([*rises, *roles]))[:NAMES_SHOWN]
+    rows = [[n, roles.get(n, ""), f"{rises[n]:.3g}" if n in rises else ""] for n in names]
+    return Listing("Columns", ["column", "role", "rise in loss without it"], rows, texts=2)
+
+
+def inspection(model: Mapping[str, Any], plan: Plan) -> tuple[list[str], list[Listing]]:
+    """A description as it is read."""
+    settings, loss = model["settings"], plan.loss
+    state = "a scoring export" if model["scoring_only"] else f"{model['features']:,} features"
+    lines = [
+        *wording.verdict(model, loss, plan.rule.quantile),
+        f"progressive {wording.figures(model, loss)}",
+        f"{model['rows']:,} rows learned, {model['nonzeros']:,} non-zero weights, {state}",
+        rule_flags(settings),
+        *model["reasons"],
+    ]
+    if last := model["last_run"]:
+        lines += [f"last run: {wording.scores_text(last, loss)}"]
+        lines += [f"  {change}" for change in last["changes"]]
+    if model["classes"]:
+        lines.append(f"classes: {', '.join(model['classes'][:NAMES_SHOWN])}")
+    if "cross" in settings:
+        lines.append(f"crosses: {' '.join(settings['cross'])}")
+    texts = ["feature", "class"] if loss.task == "multiclass" else ["feature"]
+    weights = [[*map(w.get, texts), f"{w['weight']:+.4g}"] for w in model["weights"]]
+    curve = [
+        [f"{p['rows']:,}", f"{p['loss']:.5g}", f"{p['recent_loss']:.5g}", f"{p['nonzeros']:,}"]
+        for p in model["curve"][::-2][:8][::-1]
+    ]
+    bins = [[f"{b['predicted']:.4g}", f"{b['observed']:.4g}"] for b in model["calibration"]]
+    return lines, [
+        importance_listing(model["importance"], plan),
+        Listing("Weights with most evidence", [*texts, "weight"], weights, len(texts)),
+        Listing("Learning curve", ["rows", "loss so far", "recent loss", "non-zeros"], curve, 0),
+        Listing("Calibration, by tenths of the rows", ["predicted", "observed"], bins, 0),
+    ]

@@ -14,32 +14,20 @@ import pyarrow as pa
 from leanline.errors import DataError, UsageError
 from leanline.jit import F64_2
 from leanline.learn.loop import predictions_of
-from leanline.model.scorer import Predictor, Scored
+from leanline.model.scorer import Predictor, Scored, Scorer
 from leanline.read.batches import Source, Table
 from leanline.read.columns import from_numpy, string_array
 from leanline.read.formats import format_by_name
 from leanline.score.blanks import HeldBlanks, body_and_blanks
+from leanline.score.explanations import reason_columns
 from leanline.store.atomic import is_special, replacing
 from leanline.store.csv_text import csv_header, csv_rows
 
 log = logging.getLogger("leanline")
 
+MOST_REASONS = 1000
 _LONGEST_LINE = 1 << 20
-_OTHER_FORMATS = (
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".xlsx",
-    ".gz",
-    ".zst",
-    ".bz2",
-    ".zip",
-    ".lz4",
-    ".orc",
-    ".arrow",
-    ".feather",
-)
+_OTHER_FORMATS = ".tsv .json .jsonl .ndjson .xlsx .gz .zst .bz2 .zip .lz4 .orc .arrow .feather"
 
 
 class Rendered(NamedTuple):
@@ -65,9 +53,18 @@ class PredictionWriter:
     """`render` may run on any thread. `write` takes rows in the order of the input."""
 
     def __init__(
-        self, model: Predictor, file: BinaryIO, parquet: bool, keep: Sequence[str], live: bool
+        self,
+        model: Predictor,
+        file: BinaryIO,
+        parquet: bool,
+        keep: Sequence[str] = (),
+        live: bool = False,
+        reasons: int = 0,
     ) -> None:
-        self._model = model
+        """Only a scorer gives `reasons`."""
+        if not 0 <= reasons <= MOST_REASONS:
+            raise UsageError(f"--explain must be a whole number from 0 to {MOST_REASONS}")
+        self._model, self._reasons = model, reasons
         self._file = file
         self._is_parquet = parquet
         self.keep = keep
@@ -94,10 +91,18 @@ class PredictionWriter:
             columns[_unused(name, columns)] = from_numpy(column)
         return columns
 
+    def _explained(self, part: Scored | None) -> dict[str, pa.Array]:
+        if not self._reasons:
+            return {}
+        assert isinstance(self._model, Scorer)
+        return reason_columns(self._model, part, self._reasons)
+
     def render(self, part: Scored) -> Rendered:
         examples, first, outcomes = part
         batch, size = examples.batch, len(outcomes)
+        reasons = self._explained(part)
         columns = self._columns(blank_bad_rows(part))
+        columns |= {_unused(name, columns): column for name, column in reasons.items()}
         for name in self.keep:
             if not isinstance(batch, Table):
                 raise UsageError(f"--keep names a column, but {batch.source.name} has none")
@@ -141,7 +146,7 @@ class PredictionWriter:
         """After rows that are in the file already, under this header."""
         plan = self._model.plan
         self._names, self._tagged = names, names[-1] == "tag" and plan.schema.kind == "sparse"
-        self._count = len(names) - 1 - self._tagged
+        self._count = len(names) - 1 - self._tagged - len(self.keep) - 2 * self._reasons
 
     def flush(self) -> None:
         self._file.flush()
@@ -159,7 +164,7 @@ class PredictionWriter:
 
     def finish(self) -> None:
         empty = self._columns(np.empty((0, self._model.weights.width)))
-        empty |= {name: string_array([]) for name in self.keep}
+        empty |= self._explained(None) | {name: string_array([]) for name in self.keep}
         if self._names is None:
             self._begin(tuple(empty))
         if self._is_parquet and not self._parquet:
@@ -178,10 +183,11 @@ def open_predictions(
     keep: Sequence[str],
     sources: Sequence[Source],
     kept: int | None = None,
+    reasons: int = 0,
 ) -> Iterator[PredictionWriter]:
     """To standard output without a path. A file appears when it is complete, unless the input is
     live or some bytes of it are to be `kept`, even 0. Then it grows as the rows arrive."""
-    if path and path.suffix.lower() in _OTHER_FORMATS:
+    if path and path.suffix.lower() in _OTHER_FORMATS.split():
         raise UsageError(f"cannot write {path}: predictions are plain .csv, or .parquet")
     live, header = any(source.live for source in sources), None
     parquet = path is not None and is_parquet(path)
@@ -192,7 +198,7 @@ def open_predictions(
             header = _cut_back(file, kept or 0)
         elif path:
             file = stack.enter_context(replacing(path, durable=False))
-        writer = PredictionWriter(model, file, parquet, keep, live)
+        writer = PredictionWriter(model, file, parquet, keep, live, reasons)
         if header:
             writer.go_on(header)
         with contextlib.closing(writer):

@@ -1,22 +1,21 @@
-"""Predict and evaluate. Every batch is read, encoded and scored on a worker thread."""
+"""Score inputs. Every batch is read, encoded and scored on a worker thread."""
 
 import contextlib
 import dataclasses
+import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from leanline.errors import DataError
+from leanline.features.schema import Schema
 from leanline.features.skipped import Skipped
 from leanline.jit import F64_2
-from leanline.learn.metrics import Metrics
-from leanline.model.plan import check_negative_rate
-from leanline.model.scorer import Predictor, Scored, score
+from leanline.model.scorer import Predictor, Scored, Scorer, score
 from leanline.read.ahead import read_ahead
 from leanline.read.batches import Batch, Source, Want
-from leanline.read.options import ReadOptions, fold
+from leanline.read.options import ReadOptions
 from leanline.score.blanks import HeldBlanks, body_and_blanks
 from leanline.score.mismatches import warn_of_mismatches
 from leanline.score.predictions import PredictionWriter, blank_bad_rows
@@ -30,19 +29,22 @@ def scored(
     finish: Callable[[Scored], Any] = lambda part: None,
     labelled: bool = False,
     keep: Sequence[str] = (),
+    also: Schema | None = None,
 ) -> Iterator[tuple[Scored, Any]]:
     """All the rows in order, with what `finish` made of them. Workers do each batch's first part,
-    which is usually all of it."""
-    schema, kept = predictor.plan.schema, set(map(fold, keep))
+    which is usually all of it. The columns to `keep` are read too, and those of `also`."""
+    schema = predictor.plan.schema
 
     def reads(name: str) -> bool:
-        return fold(name) in kept or schema.want(name, labelled, growing=False) is not Want.NOTHING
+        wants = {each.want(name, labelled, growing=False) for each in (schema, also or schema)}
+        return wants != {Want.NOTHING}
 
     def job(batch: Batch) -> Iterator[tuple[Scored, Any]]:
         parts = ((part, finish(part)) for part in score(predictor, batch, skipped, labelled))
         return itertools.chain([next(parts)], parts)
 
-    request = dataclasses.replace(schema.request(options, labelled), reads=reads, named=(*keep,))
+    request = dataclasses.replace(schema.request(options, labelled), reads=reads)
+    request = request.keeping([*keep, *(also.roles if also else ())])
     jobs, seen = (job for source in sources for job in source.jobs(request)), set[Source]()
     with contextlib.closing(read_ahead(sources, jobs, job)) as results:
         for parts in filter(None, results):
@@ -86,19 +88,12 @@ def collected(
     return np.concatenate(found)
 
 
-def evaluate(
-    predictor: Predictor,
-    sources: Sequence[Source],
-    options: ReadOptions,
-    negative_rate: float = 1.0,
-) -> tuple[Metrics, int]:
-    """The metrics, and the number of rows skipped."""
-    metrics, skipped = Metrics(predictor.weights.rule.loss), Skipped(options.skip_bad_rows)
-    check_negative_rate(negative_rate, metrics.loss)
-    for part, _ in scored(predictor, sources, options, skipped, labelled=True):
-        examples, own = part.examples, slice(part.first, part.first + len(part.outcomes))
-        metrics.add(part.outcomes, examples.labels[own], examples.weights_at(negative_rate)[own])
-    skipped.report()
-    if not metrics.rows:
-        raise DataError(f"{sources[0].name}: no labelled rows to evaluate")
-    return metrics, skipped.count
+def explained(scorer: Scorer, sources: Sequence[Source], options: ReadOptions, count: int) -> Any:
+    """The predictions and their reasons, as an Arrow table."""
+    import pyarrow.parquet as pq
+
+    buffer = io.BytesIO()
+    with contextlib.closing(PredictionWriter(scorer, buffer, True, reasons=count)) as writer:
+        write_predictions(scorer, sources, options, writer)
+        writer.finish()
+    return pq.ParquetFile(buffer).read()

@@ -1,5 +1,6 @@
 """Score the rows of one request."""
 
+import contextlib
 import functools
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,9 +9,9 @@ from leanline.api import Model
 from leanline.errors import DataError
 from leanline.features.schema import Schema
 from leanline.read.batches import Want
-from leanline.read.dicts import DictSource, flattened
-from leanline.read.jsonl import parse_json
+from leanline.read.dicts import Row, flattened
 from leanline.read.options import fold
+from leanline.serve.requests import Candidates
 from leanline.store import file
 
 ONE_BY_ONE = 24
@@ -22,54 +23,64 @@ REMEMBERED_BYTES = 1 << 16
 
 class Answer(NamedTuple):
     predictions: list[Any]
+    scores: list[float]
+    """The predictions, or under softmax the probabilities of those classes."""
     unknown: list[str]
+    request: Candidates
 
 
 class Answerer:
     """The non-zero weights of one model file, with its kernels warm."""
 
     def __init__(self, path: Path) -> None:
-        self.model = Model.around(file.load_scorer(path))
-        self.facts = {"rows": self.model.rows, "nonzeros": self.model.nonzeros}
-        self._sort = functools.partial(_sort_fields, self.model.stored.plan.schema)
+        self.scorer = scorer = file.load_scorer(path)
+        self.model, self._classes = Model.around(scorer), scorer.plan.target.values()
+        self.facts = {
+            "checksum": scorer.checksum,
+            "rows": scorer.rows,
+            "nonzeros": scorer.nonzeros(),
+        }
+        self._sort = functools.partial(_sort_fields, scorer.plan.schema)
         self._remembered = functools.lru_cache(maxsize=256)(self._sort)
-        self.model.predict_one({})
-        self.model.predict([{}])
+        for count in 1, ONE_BY_ONE + 1:
+            self._predict(Candidates([{}] * count, {}))
 
-    def _fields(self, names: tuple[str, ...]) -> tuple[bool, tuple[str, ...]]:
+    def _fields(self, row: Row) -> tuple[bool, tuple[str, ...]]:
+        """Whether the model knows any, and those that it has never heard of."""
+        known, others = self._sorted(tuple(row))
+        return self._sorted(tuple(flattened(row))) if others else (known, others)
+
+    def _sorted(self, names: tuple[str, ...]) -> tuple[bool, tuple[str, ...]]:
         is_small = sum(map(len, names)) + 64 * len(names) < REMEMBERED_BYTES
         return (self._remembered if is_small else self._sort)(names)
 
     def answer(self, body: bytes) -> Answer:
-        """Raises `DataError`, which counts rows from 0 as the request's array does."""
-        try:
-            request = parse_json(body.decode())
-        except ValueError as error:
-            raise DataError(f"bad JSON: {error}") from None
-        rows = request.get("rows") if isinstance(request, dict) else None
-        if not isinstance(rows, list):
-            raise DataError('the body must be {"rows": [{...}, ...]}')
-        unknown: dict[str, None] = {}
-        for at, row in enumerate(rows):
-            if not isinstance(row, dict):
-                raise DataError(f"row {at}: a row must be an object of named fields")
-            known, others = self._fields(tuple(row))
-            if others:
-                known, others = self._fields(tuple(flattened(row)))
-            if not known:
+        """Raises `DataError`."""
+        request = Candidates.parse(body)
+        shares_known, strangers = self._fields(request.shared)
+        unknown, plain = dict.fromkeys(strangers), set[tuple[str, ...]]()
+        for at, row in enumerate(request.rows):
+            if tuple(row) in plain:
+                continue
+            known, others = self._fields(row)
+            if not (known or shares_known):
                 fields = ", ".join(map(repr, others[:10])) or "none"
                 raise DataError(f"row {at}: the model knows none of its fields ({fields})")
             unknown.update(dict.fromkeys(others))
-        return Answer(self._predict(rows), list(unknown))
+            if not self._sorted(tuple(row))[1]:  # so none is nested, with fields of its own
+                plain.add(tuple(row))
+        return Answer(*self._predict(request), list(unknown), request)
 
-    def _predict(self, rows: list[dict[str, Any]]) -> list[Any]:
-        if len(rows) <= ONE_BY_ONE:
-            try:
-                return list(map(self.model.predict_one, rows))
-            except DataError:
-                pass  # the batch will say which row
-        predictions: list[Any] = self.model.predict(_Request(rows)).tolist()
-        return predictions
+    def _predict(self, request: Candidates) -> tuple[list[Any], list[float]]:
+        model = self.model
+        if self.scorer.plan.loss.task == "multiclass":
+            chances = model.predict_proba(request)
+            best = chances.argmax(axis=1).tolist()
+            return [self._classes[at] for at in best], chances.max(axis=1).tolist()
+        if len(request.rows) <= ONE_BY_ONE:
+            with contextlib.suppress(DataError):  # the batch will say which row
+                return (scores := list(map(model.predict_one, request.whole(request.rows)))), scores
+        return (scores := model.predict(request).tolist()), scores
 
 
 def _sort_fields(schema: Schema, names: tuple[str, ...]) -> tuple[bool, tuple[str, ...]]:
@@ -82,10 +93,3 @@ def _sort_fields(schema: Schema, names: tuple[str, ...]) -> tuple[bool, tuple[st
     return len(others) < len(names), tuple(
         n for n in others if fold(n) not in expected and schema.want(n, False, True) is Want.SAMPLE
     )
-
-
-class _Request(DictSource):
-    name, skippable = "the request", False
-
-    def row_name(self, row: int) -> str:
-        return f"row {row}"

@@ -1,5 +1,6 @@
 """The routes: POST /predict, GET /health and GET /metrics."""
 
+import asyncio
 import logging
 import socket
 import threading
@@ -13,9 +14,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from leanline.errors import DataError, UsageError
 from leanline.serve.follower import Follower
+from leanline.serve.meters import Meters
 
 log = logging.getLogger("leanline")
 
@@ -23,34 +26,32 @@ LARGEST_BODY = 16 << 20
 LARGEST_INLINE = 128 << 10
 """A larger body is scored on a thread, so that it does not hold up the small ones."""
 
-_BUCKETS = (1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+PATIENCE = 20.0
+"""The seconds in which a connection must bring a whole request."""
 
 
-class _Meters:
-    def __init__(self, follower: Follower) -> None:
-        self.registry = registry = prometheus.CollectorRegistry()
-        requests = prometheus.Counter(
-            "leanline_requests", "Requests to /predict", ["status"], registry=registry
-        )
-        self.requests = {status: requests.labels(status) for status in (200, 400, 413)}
-        self.rows = prometheus.Counter("leanline_rows", "Rows scored", registry=registry)
-        self.unknown = prometheus.Counter(
-            "leanline_unknown_fields", "Unknown fields, once a request", registry=registry
-        )
-        self.seconds = prometheus.Histogram(
-            "leanline_request_seconds",
-            "Time to score a request",
-            buckets=_BUCKETS,
-            registry=registry,
-        )
-        for name, about, read in (
-            ("rows", "Rows that the model has learned", lambda: follower.answerer.facts["rows"]),
-            ("nonzeros", "Its non-zero weights", lambda: follower.answerer.facts["nonzeros"]),
-            ("loaded_timestamp_seconds", "When it was loaded", lambda: follower.loaded_at),
-            ("reloads", "Models swapped in", lambda: follower.reloads),
-            ("reload_failures", "Model files refused", lambda: follower.failures),
-        ):
-            prometheus.Gauge(f"leanline_model_{name}", about, registry=registry).set_function(read)
+class _Impatient(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
+    """Uvicorn's own waits for ever for a request that has begun, or for the first."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        super().connection_made(transport)
+        self._since = self.loop.time()
+        self._watch()
+
+    def on_response_complete(self) -> None:
+        self._since = self.loop.time()
+        super().on_response_complete()
+
+    def _watch(self) -> None:
+        cycle, left = self.cycle, self._since + PATIENCE - self.loop.time()
+        if left > 0 or (cycle and not cycle.more_body and not cycle.response_started):
+            self._timer = self.loop.call_later(max(left, 1), self._watch)
+        else:
+            self.transport.abort()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(error)
 
 
 async def _read_body(request: Request) -> bytes | None:
@@ -66,7 +67,7 @@ async def _read_body(request: Request) -> bytes | None:
 
 
 def make_app(follower: Follower) -> Starlette:
-    meters = _Meters(follower)
+    meters = Meters(follower)
 
     def refusal(status: int, message: str) -> Response:
         meters.requests[status].inc()
@@ -77,22 +78,18 @@ def make_app(follower: Follower) -> Starlette:
             body = await _read_body(request)
             if body is None:
                 return refusal(413, "the body is over the limit of 16 MiB")
-            began, answer = time.perf_counter(), follower.answerer.answer
-            predictions, unknown = (
-                answer(body)
-                if len(body) <= LARGEST_INLINE
-                else await run_in_threadpool(answer, body)
-            )
+            began, answerer = time.perf_counter(), follower.answerer
+            if len(body) <= LARGEST_INLINE:
+                answer = answerer.answer(body)
+            else:
+                answer = await run_in_threadpool(answerer.answer, body)
         except (DataError, ClientDisconnect) as error:
             return refusal(400, str(error))
-        meters.seconds.observe(time.perf_counter() - began)
-        meters.requests[200].inc()
-        meters.rows.inc(len(predictions))
-        if not unknown:
-            return JSONResponse({"predictions": predictions})
-        meters.unknown.inc(len(unknown))
-        names = [name.encode(errors="replace").decode() for name in unknown]
-        return JSONResponse({"predictions": predictions, "unknown_fields": names})
+        meters.note(answer, len(body), time.perf_counter() - began)
+        reply = {"predictions": answer.predictions, "checksum": answerer.scorer.checksum}
+        if answer.unknown:
+            reply["unknown_fields"] = [n.encode(errors="replace").decode() for n in answer.unknown]
+        return JSONResponse(reply)
 
     async def health(request: Request) -> Response:
         model = {
@@ -130,6 +127,7 @@ def run_server(model: Path, host: str, port: int) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         make_app(follower),
+        http=_Impatient,
         log_level="warning",
         access_log=False,
         proxy_headers=False,

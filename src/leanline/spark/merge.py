@@ -13,7 +13,6 @@ from leanline.features.skipped import Skipped
 from leanline.jit import F64_2
 from leanline.learn import merge
 from leanline.learn.loop import FIRST_SLOT, INTERCEPT
-from leanline.learn.metrics import Metrics
 from leanline.model.learner import Learner
 from leanline.read.batches import Source
 from leanline.read.columns import binary_array, from_numpy, to_numpy
@@ -43,7 +42,7 @@ def learn_shard(
     before = merge.sums_of(state, slice(None))
     state.stand_for(1 / share)
     learner.set_budget(UNLIMITED)
-    learner.metrics, skipped = Metrics(learner.plan.loss), Skipped(options.skip_bad_rows)
+    learner.metrics, skipped = learner.plan.new_metrics(), Skipped(options.skip_bad_rows)
     read = 0
     for job in source.jobs(schema.request(options, needs_label=True)):
         examples = encode(job(), schema, labelled=True, detail=Detail.NAMES)

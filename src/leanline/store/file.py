@@ -192,7 +192,7 @@ class _Reader:
         """From an Arrow file or buffer."""
         import pyarrow.parquet as pq
 
-        version = seal.verify(file, name)
+        version, self._checksum = seal.verify(file, name)
         self._parquet = pq.ParquetFile(file, pre_buffer=False, thrift_string_size_limit=2**31 - 1)
         stored = json.loads(self._parquet.metadata.metadata[b"leanline"])
         if stored.get("sample_key") != _sample_key():
@@ -211,7 +211,7 @@ class _Reader:
         return bool(self._stored.get("scoring_only"))
 
     def _metrics(self) -> Metrics:
-        metrics = Metrics(self._plan.loss)
+        metrics = self._plan.new_metrics()
         metrics.unpack(_unpacked(self._stored["metrics"]))
         return metrics
 
@@ -235,7 +235,9 @@ class _Reader:
 
     def _as_scorer(self, vocabulary: Vocabulary, values: F64_2, strengths: F64_2 | None) -> Scorer:
         weights, rows = FixedWeights(self._plan.rule, values), self._stored["progress"]["rows"]
-        return Scorer(self._plan, vocabulary, weights, strengths, rows, self._metrics())
+        return Scorer(
+            self._plan, vocabulary, weights, strengths, rows, self._metrics(), self._checksum
+        )
 
     def whole(self) -> Stored:
         stored, learner, slots = self._stored, Learner(self._plan), self._parquet.metadata.num_rows

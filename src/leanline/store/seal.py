@@ -69,8 +69,8 @@ def of(path: Path) -> str | None:
     return None
 
 
-def verify(file: Any, name: str) -> int:
-    """Returns the format."""
+def verify(file: Any, name: str) -> tuple[int, str]:
+    """Returns the format and the checksum."""
     size = file.size()
     start = max(0, size - _FOOTER_END)
     end = file.read_at(size - start, start)
@@ -88,4 +88,4 @@ def verify(file: Any, name: str) -> int:
         crc = zlib.crc32(piece[: file.readinto(piece[: start - at])], crc)
     if zlib.crc32(end[: seal.start(2)] + _BLANK + end[seal.end(2) :], crc) != int(seal[2], 16):
         raise ModelError(f"{name} is damaged: its checksum does not match")
-    return int(seal[1])
+    return int(seal[1]), seal[2].decode()

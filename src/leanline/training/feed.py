@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
 from leanline.errors import DataError
@@ -44,9 +44,10 @@ class Feed:
         options: ReadOptions,
         interrupts: Interrupts,
         growing: bool = False,
+        keep: Sequence[str] = (),
     ) -> None:
         """If files may be `growing`, a last line without its end is left for another run."""
-        self._growing = growing
+        self._growing, self._keep = growing, keep
         self._learner, self._starts, self._options = learner, starts, options
         self._interrupts = interrupts
         self.sources = list(starts)
@@ -113,6 +114,7 @@ class Feed:
     def _jobs(self) -> Iterator[Job]:
         request = self._learner.plan.schema.request(self._options, needs_label=True)
         request = dataclasses.replace(request, recorded=True, growing=self._growing)
+        request = request.keeping(self._keep)
         jobs = (job for source, at in self._starts.items() for job in source.jobs(request, at))
         # After a signal nothing more is taken from a pipe, and what was taken is still learned.
         while self._interrupts.pending is None and (job := next(jobs, None)):

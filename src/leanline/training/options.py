@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -31,6 +31,8 @@ class RunOptions:
     """Learn rows that look like a broken export, or that repeat those of another file."""
     predictions: Path | None = None
     """Write each row's prediction, from before it was learned, to this file."""
+    keep: Sequence[str] = ()
+    """Copy this column through to --predictions. Repeatable."""
     report: Path | None = None
     """Write a self-contained HTML page to this file."""
     passes: int | None = setting(None, span=(1, math.inf))
@@ -47,6 +49,11 @@ class RunOptions:
         for name in "output", "resume", "predictions", "report":
             path = getattr(self, name)
             object.__setattr__(self, name, Path(path) if path else None)
+        object.__setattr__(
+            self, "keep", [self.keep] if isinstance(self.keep, str) else [*self.keep]
+        )
+        if self.keep and not self.predictions:
+            raise UsageError("--keep needs --predictions, where the column goes")
         if self.checkpoint_every and not self.output:
             raise UsageError("--checkpoint-every needs -o (--output), where the checkpoints go")
         if self.validate is not None and (self.checkpoint_every or not self.resume):

@@ -36,7 +36,8 @@ class PredictionLog:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[PredictionWriter]:
-        with open_predictions(self._learner, self._path, (), self._sources, self._kept) as writer:
+        keep, sources = self._options.keep, self._sources
+        with open_predictions(self._learner, self._path, keep, sources, self._kept) as writer:
             self._writer = writer
             yield writer
 

@@ -19,7 +19,9 @@ from leanline.model.learner import Learner, Step
 from leanline.model.scorer import Scored
 from leanline.read.batches import Batch, Source
 from leanline.read.options import ReadOptions
+from leanline.score.diagnosis import Diagnosis
 from leanline.score.predictions import PredictionWriter
+from leanline.score.wording import of_leaks
 from leanline.training.beginning import Beginning, SortedError
 from leanline.training.changes import Changes
 from leanline.training.checkpoints import Checkpoints
@@ -70,6 +72,8 @@ class Run:
         self.rereadable = all(source.rereadable for source in sources)
         self._log = PredictionLog(learner, sources, options) if options.predictions else None
         self._changes = Changes(learner) if learner.rows and not self._place.to_pass else None
+        self.diagnosis = Diagnosis() if options.report else None
+        self._importance = learner.plan.findings.get("importance")
         self._order: OrderWatch | None = None
         self._seen = 0
         self._notes: list[str] = []
@@ -79,7 +83,7 @@ class Run:
         """Of its first pass."""
         if self._is_new:
             return self.learner.metrics
-        return self._metrics[0] if self._metrics else Metrics(self.learner.plan.loss)
+        return self._metrics[0] if self._metrics else self.learner.plan.new_metrics()
 
     @property
     def recent(self) -> Metrics | None:
@@ -90,7 +94,9 @@ class Run:
         with contextlib.ExitStack() as stack:
             with Interrupts() as interrupts:
                 starts, growing = self._place.starts, bool(self.checkpoints)
-                feed = Feed(self.learner, starts, self._reading, interrupts, growing)
+                feed = Feed(
+                    self.learner, starts, self._reading, interrupts, growing, self._options.keep
+                )
                 with contextlib.closing(feed):
                     self._look_ahead(feed)
                     if self._log:
@@ -195,18 +201,25 @@ class Run:
             self._place.reach(examples.batch, None if is_last else step.stop)
             if self._order:
                 self._order.add(examples.batch.source, step.labels)
-            if self._predictions:
-                self._predictions.write(Scored(examples, step.first, step.outcomes[0]))
+            self._show(Scored(examples, step.first, step.outcomes[0]))
             if is_last:
                 self._count_oddities(examples)
 
+    def _show(self, part: Scored) -> None:
+        """Progressive predictions, in the input's order."""
+        if self.diagnosis:
+            plan = self.learner.plan
+            self.diagnosis.add(plan, part, part.examples.weights_at(plan.given.negative_rate))
+        if self._predictions:
+            self._predictions.write(part)
+
     def _count(self, step: Step) -> None:
         self._place.passed += len(step.labels)
-        loss = self.learner.plan.loss
-        if not self._metrics or self._metrics[0].loss is not loss:
-            self._metrics = [Metrics(loss) for _ in range(2 if self._live else 1)]
+        plan = self.learner.plan
+        if not self._metrics or self._metrics[0].loss is not plan.loss:
+            self._metrics = [plan.new_metrics() for _ in range(2 if self._live else 1)]
         if self._live and self._metrics[-1].rows >= RECENT_ROWS:
-            self._metrics[1:] = [self._metrics[-1], Metrics(loss)]
+            self._metrics[1:] = [self._metrics[-1], plan.new_metrics()]
         for metrics in self._metrics[1:] if self._is_new else self._metrics:
             metrics.add(step.outcomes[0], step.labels, step.weights)
 
@@ -231,7 +244,8 @@ class Run:
             self.skipped.note(part)
             self._look_at(part.batch)
             self._count_oddities(part)
-        held = np.full((rows.firsts[-1] if self._predictions else 0, learner.weights.width), np.nan)
+        is_shown = self._predictions or self.diagnosis
+        held = np.full((rows.firsts[-1] if is_shown else 0, learner.weights.width), np.nan)
         self._watch(self)
         for turn in range(self._options.passes or learner.plan.chosen.get("passes", 1)):
             for examples, chosen in rows.shuffled(self._options.seed, turn):
@@ -247,8 +261,7 @@ class Run:
                 feed.check_interrupts()
         for part, first in zip(rows.parts, rows.firsts, strict=False):
             place.reach(part.batch, None)
-            if self._predictions:
-                self._predictions.write(Scored(part, 0, held[first : first + len(part)]))
+            self._show(Scored(part, 0, held[first : first + len(part)]))
 
     def _record(self, finished: bool) -> None:
         if finished or self._place.passed:
@@ -266,7 +279,9 @@ class Run:
         self.skipped.report()
         self._place.report()
         doubts = self.learner.plan.findings.get("doubts", []) if self._is_new else []
-        for note in *doubts, *self._notes:
+        measured = self.learner.plan.findings.get("importance")
+        leaks = of_leaks(measured["leaks"]) if measured and measured is not self._importance else []
+        for note in *doubts, *leaks, *self._notes:
             log.warning("%s", note)
         if self._changes and not (self._options.force or self.checkpoints):
             self._changes.check()
@@ -278,7 +293,10 @@ class Run:
             raise DataError(
                 f"{', '.join(source.name for source in self.sources[:3])}: {why} to learn from"
             )
-        is_bare = not self.learner.features and self.learner.plan.given.min_count == 1
+        plan = self.learner.plan
+        is_bare = not plan.schema.columns
+        if plan.schema.kind == "sparse":  # where a few rows may well have none
+            is_bare = not self.learner.features and plan.given.min_count == 1 and rows >= 10
         if is_bare and rows and self.sources[0].skippable:
             raise DataError(
                 f"{self.sources[0].name}: the rows have no feature to learn from. If they have "

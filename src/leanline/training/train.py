@@ -11,7 +11,6 @@ from leanline.interrupts import Interrupts
 from leanline.model.learner import Learner
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of
-from leanline.score import insight
 from leanline.settings import Settings
 from leanline.store import file
 from leanline.training import outputs
@@ -38,7 +37,7 @@ def train(
     """Teach `learner`, or else the model that the options name, or else a new one."""
     sources = sources_of(data)
     if options.report:
-        from leanline.report import write_report
+        from leanline.report import write_training
     outputs.check_outputs(options, sources)
     with outputs.holding(options):
         learner = learner or outputs.starting_point(given, options)
@@ -54,7 +53,8 @@ def train(
         if options.output:
             _save(learner, options.output)
     if options.report:
-        write_report(options.report, insight.describe(learner, 30))
+        name = str(options.output or "not saved")
+        write_training(options.report, learner, name, run.metrics, sources, run.diagnosis)
     return run
 
 

@@ -11,10 +11,11 @@ from leanline.learn.loop import LEAST, LOSS
 from leanline.model.learner import Learner
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of
+from leanline.score.paired import Paired
 from leanline.score.scoring import scored
 
-DOUBTS, LEAST_HARM = 2.0, 0.001
-"""Clearly worse is by so many standard errors, and by this share of the loss."""
+LEAST_HARM = 0.001
+"""Clearly worse is beyond the 95% interval, and by this share of the loss."""
 
 
 class Validation:
@@ -45,11 +46,9 @@ class Validation:
         (weights, before), (_, after) = self._before, self._losses(new)
         if len(before) != len(after):
             raise DataError(f"{self._sources[0].name} changed during the run")
-        both = ~np.isnan(before + after)
-        shares, before, after = weights[both] / weights[both].sum(), before[both], after[both]
-        old, harm = shares @ before, shares @ (after - before)
-        doubt = np.linalg.norm(shares * (after - before - harm))
+        (paired := Paired()).add(after, before, weights)
+        old, harm = (found := paired.summary())["loss"], found["difference"]
         verdict = f"on {self._sources[0].name}, the loss went from {old:.5g} to {old + harm:.5g}"
-        if harm > max(DOUBTS * doubt, LEAST_HARM * old):
+        if found["low"] > 0 and harm > LEAST_HARM * old:
             raise DataError(f"the new model is clearly worse: {verdict}")
         return verdict

@@ -96,7 +96,7 @@ class _Finder:
             for group, factor in found.items()
             if group in names
             and "," not in names[group]
-            and names[group] != WILDCARD
+            and names[group] not in (WILDCARD, "")
             and 0 < factor.width <= WIDEST / 2
             and (factor.keys != factor.keys[0]).any()
         }

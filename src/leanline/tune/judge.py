@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from leanline.jit import F64, F64_2
+from leanline.jit import F64, F64_2, I64
 from leanline.learn.loop import FIRST_SLOT, LEAST, LOSS, SlotRows
 from leanline.learn.rule import Rule
 from leanline.learn.state import State
@@ -122,9 +122,11 @@ class Judge:
         """What a new model learns before each stretch, unless one model goes on through them."""
         if not self.shuffles and self.passes == 1:
             return []
-        order = np.random.default_rng(0).permutation if self.shuffles else np.arange
-        orders = ([order(cut) for _ in range(self.passes)] for cut in self.cuts[:-1])
-        return [self.sample.in_order(np.concatenate(turns)) for turns in orders]
+        return [self.sample.in_order(self._order(cut)) for cut in self.cuts[:-1]]
+
+    def _order(self, stop: int) -> I64:
+        order = np.random.default_rng(stop).permutation if self.shuffles else np.arange
+        return np.concatenate([order(stop) for _ in range(self.passes)])
 
     def _new_state(self, rule: Rule) -> State:
         rule = dataclasses.replace(rule, baselines=self.baselines or rule.baselines)
@@ -141,6 +143,13 @@ class Judge:
         state = state.under(state.rule.but(average=rule.settings.get("average")))
         work = state.workspace(self.sample.longest_row)
         return state if state.learn(rows, half, stop, work, outcomes[half:]) == stop else None
+
+    def learned_up_to(self, stop: int, rule: Rule) -> State | None:
+        rows = self.sample.rows
+        if self.shuffles or self.passes > 1:
+            rows = self.sample.in_order(self._order(stop))
+        size = stop * self.passes
+        return self._learned(rule, rows, size, np.empty((size, rule.outcome_size)))
 
     def verdicts(self, rules: Iterable[Rule]) -> list[Verdict]:
         _ = self._first_state, self._earlier  # once, before the threads ask

@@ -10,14 +10,20 @@ from leanline.features.labels import RATES, Target, settle_target
 from leanline.features.schema import SAMPLE_ROWS, Schema
 from leanline.learn import averaging
 from leanline.learn.losses import loss_named
+from leanline.model.importance import FEWEST_ROWS
 from leanline.model.learner import Learner
 from leanline.model.plan import SEARCH_GROWTH, Plan
 from leanline.settings import Settings
 from leanline.tune import scale as scales
 from leanline.tune.doubts import doubts
 from leanline.tune.identifiers import identifiers
+from leanline.tune.judge import Judge
 from leanline.tune.opening import Opening
+from leanline.tune.sample import Sample, affordable_rows
 from leanline.tune.search import Circumstances, Search
+from leanline.tune.trial import with_importance
+
+TRIAL_CELLS = 1 << 18
 
 
 def target_for(given: Settings, opening: Opening, known: Circumstances) -> Target:
@@ -72,7 +78,7 @@ def first_plan(
     else:
         plan = plan.but(baselines=(float(baseline or 0),) * len(target.classes))
     if not plan.needs_search:
-        return plan
+        return plan if known.provisional else _measured(plan, opening)
 
     if plan.is_self_tuned and (left_out := identifiers(blank, plan.schema, opening)):
         plan = plan.recoding(ignore=list(map(glob.escape, left_out))).finding(left_out=left_out)
@@ -80,6 +86,27 @@ def first_plan(
     if baseline == "auto" and plan.loss.task != "multiclass":
         search.start_at_the_base_rate()
     return search.run()
+
+
+def _measured(plan: Plan, opening: Opening) -> Plan:
+    """Numbers get their scales as they are learned, so the trial has to measure its own."""
+    if plan.schema.kind != "table" or opening.rows < FEWEST_ROWS:
+        return plan
+    picked = opening.spaced(
+        min(
+            affordable_rows(plan, opening),
+            SAMPLE_ROWS,
+            TRIAL_CELLS // (len(plan.schema.columns) + 1),
+        )
+    )
+    blank = dataclasses.replace(Schema.blank(plan.given), target=plan.target)
+    scaled = (
+        plan.but(schema=settled(blank, picked, True, True))
+        if "number" in plan.schema.roles.values()
+        else plan
+    )
+    tried = with_importance(scaled, Judge(Sample.of(scaled, picked, None), None), picked)
+    return plan.but(findings=tried.findings)
 
 
 def revised_plan(

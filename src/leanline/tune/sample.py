@@ -50,10 +50,12 @@ class Encoded:
     offsets: F64
 
     @classmethod
-    def of(cls, plan: Plan, picked: Picked, seed: int | None) -> Self:
-        """Shuffled, if there is a seed."""
-        parts = run_all(functools.partial(_encoded, plan.schema, *p) for p in picked if len(p[1]))
-        plain = _joined([(examples.rows, rows) for examples, rows in parts])
+    def of(cls, plan: Plan, picked: Picked, seed: int | None, growing: bool = True) -> Self:
+        """Shuffled, if there is a seed. Unless they are `growing`, read as for scoring."""
+        parts = run_all(
+            functools.partial(_encoded, plan.schema, growing, *p) for p in picked if len(p[1])
+        )
+        plain = joined([(examples.rows, rows) for examples, rows in parts])
         rate = plan.given.negative_rate
         columns = np.hstack(
             [np.empty((3, 0))]
@@ -61,7 +63,7 @@ class Encoded:
         )
         if seed is not None:
             order = np.random.default_rng(seed).permutation(columns.shape[1])
-            plain, columns = _joined([(plain, order)]), columns.take(order, axis=1)
+            plain, columns = joined([(plain, order)]), columns.take(order, axis=1)
         return cls(plain, *columns)
 
 
@@ -153,14 +155,14 @@ def affordable_rows(plan: Plan, opening: Opening) -> int:
     return math.ceil(min(max(WORK / per_row, opening.rows / 16), fitting, opening.rows))
 
 
-def _encoded(schema: Schema, batch: Batch, rows: I32) -> tuple[Examples, I64]:
+def _encoded(schema: Schema, growing: bool, batch: Batch, rows: I32) -> tuple[Examples, I64]:
     if isinstance(batch, Table) and schema.kind == "table":
         batch, rows = PickedRows(batch, rows), np.arange(len(rows), dtype=np.int32)
-    examples = encode(batch, schema, labelled=True, detail=Detail.ALL)
+    examples = encode(batch, schema, labelled=True, detail=Detail.ALL, growing=growing)
     return examples, rows[~np.isnan(examples.labels[rows])].astype(np.int64)
 
 
-def _joined(parts: Sequence[tuple[Rows, I64]]) -> Rows:
+def joined(parts: Sequence[tuple[Rows, I64]]) -> Rows:
     """These rows of each, without names."""
     entries = sum(int((rows.indptr[some + 1] - rows.indptr[some]).sum()) for rows, some in parts)
     out = empty_rows(

@@ -23,6 +23,7 @@ from leanline.tune.judge import Judge
 from leanline.tune.opening import Opening
 from leanline.tune.rates import NEAR_TIE, Climber, first_guess
 from leanline.tune.sample import Encoded, Sample, affordable_rows
+from leanline.tune.trial import with_importance
 
 ORDER_DOUBTS = 1
 """The standard errors by which the rows' own order must beat a shuffle."""
@@ -129,11 +130,13 @@ class Search:
             chosen["average"] = True
         if self._climber.judge.shuffles or self._known.shuffle:
             chosen["shuffle"] = True
-        return self._plan.choosing(**chosen).finding(
+        plan = self._plan.choosing(**chosen).finding(
             searched_rows=len(rows.labels),
             horizon=self._judge.horizon,
             later_loss=self._later_loss(),
         )
+        is_last = not self._known.provisional or self._is_revision
+        return with_importance(plan, self._climber.judge, self._picked) if is_last else plan
 
     def _may_forget(self) -> bool:
         is_open = self._plan.is_self_tuned and self._plan.given.forget is None
@@ -222,7 +225,7 @@ class Search:
         """A search that goes on from here with the crosses that help, if any do."""
         self._climber.fine_tune()  # or a cross would get the credit for that
         plan, other = self._plan, copy.copy(self)
-        names = group_names(plan.schema, [batch for batch, _ in self._picked])
+        names = group_names(plan.schema, [batch for batch, _ in self._picked[:2]])
         other._climber, gains = find_crosses(self._climber, plan.schema, names)
         if not are_worth_having(other._climber.best, self._climber.best):
             return None

@@ -64,6 +64,13 @@ class Vocabulary:
             np.zeros(len(RESERVED), np.uint64), ends, np.frombuffer(b"".join(RESERVED), np.uint8)
         )
 
+    @classmethod
+    def of_keys(cls, keys: U64) -> "Vocabulary":
+        """Without names."""
+        vocabulary = cls(len(keys))
+        vocabulary.extend(keys, np.zeros(len(keys) + 1, np.int64), np.empty(0, np.uint8))
+        return vocabulary
+
     def __len__(self) -> int:
         """The slots in use, the reserved ones included."""
         return int(self.entries.used[0])
@@ -195,6 +202,12 @@ class Vocabulary:
         text = np.empty(ends[-1] + PADDING, np.uint8)
         index.spell(table, self.entries, slots, ends, text)
         return binary_array(ends, text, pa.large_string())
+
+    def parents(self, slot: int) -> list[int]:
+        """The keys of a cross's parents, or else the feature's own."""
+        name = self.entries.names[slice(*self.entries.name_ends[slot : slot + 2])].tobytes()
+        keys = np.frombuffer(name[1:], np.uint64).tolist() if name[:1] == bytes([NOT_TEXT]) else []
+        return [*keys, (self.entries.keys.item(slot) - sum(keys)) % 2**64]
 
     def named_after(self, columns: Sequence[str]) -> np.ndarray:
         """A mask of the slots whose features these columns of a table have a part in."""

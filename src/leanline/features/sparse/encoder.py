@@ -3,8 +3,6 @@ models."""
 
 import dataclasses
 import functools
-import math
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +19,7 @@ from leanline.features.rows import (
     RowWriter,
     blank_names,
 )
+from leanline.features.sparse.dict_words import as_name, words_of
 from leanline.features.sparse.heads import EXPLANATIONS, Fault, Heads
 from leanline.features.sparse.matrix import encode_matrix
 from leanline.features.sparse.svmlight import parse_svmlight
@@ -28,13 +27,9 @@ from leanline.features.sparse.vw import parse_vw
 from leanline.features.sparse.window import new_window
 from leanline.jit import F64, U8
 from leanline.read.batches import SPACE, Batch, Mark, padded
-from leanline.read.dicts import DictTable, Row, flattened
+from leanline.read.dicts import DictTable, Row
 from leanline.read.lines import Lines, MatrixRows
 from leanline.read.spelling import cell_text
-
-MOST_READINGS = 8
-_SEPARATORS, _BREAKS = re.compile(r"[\0- |:]"), re.compile(r"[\0- |]")
-_OPENS_AS_NUMBER = re.compile(r"[-+]?\.?[0-9]|:")
 
 
 class Parsed(Batch):
@@ -155,16 +150,5 @@ def _from_matrix(batch: MatrixRows, detail: Detail) -> Examples:
 
 
 def _vw_line(row: Row, label: str, learning: bool) -> str:
-    """A dict of features by their exported names: `{"user^age": 0.5, "site": "a", 17: 1}`. The
-    first caret ends the namespace. But any or none might, so scoring tries every reading."""
-    words = [_SEPARATORS.sub("_", cell_text(row.get(label)))]
-    for key, value in flattened(row, "^").items():
-        name = _SEPARATORS.sub("_", str(key))
-        readings = [f"|{name[:at]} {name[at + 1 :]}" for at, c in enumerate(name) if c == "^"]
-        readings = [*readings, f"| {name}"][: 1 if learning else MOST_READINGS]
-        for item in value if isinstance(value, list | tuple) else [] if key == label else [value]:
-            text = _BREAKS.sub("_", cell_text(int(item) if isinstance(item, bool) else item))
-            if text and not (isinstance(item, float) and math.isnan(item)):
-                text = text.replace(":", "_") if _OPENS_AS_NUMBER.match(text) else text
-                words += [f"{reading}:{text}" for reading in readings]
-    return " ".join(words) + " |\n"
+    words = (f"|{space} {name}:{text}" for space, name, text in words_of(row, label, learning))
+    return " ".join([as_name(cell_text(row.get(label))), *words]) + " |\n"

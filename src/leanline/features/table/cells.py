@@ -23,7 +23,8 @@ def _words(*texts: bytes) -> tuple[Word, ...]:
 
 
 _ALWAYS_MISSING = _words(b"nan", b"null")
-_MISSING_NUMBER = _words(b"na", b"n/a", b"nan", b"null", b"none", b"#n/a", b"<na>", b"\\n", b"nat")
+MISSING_NUMBERS = ("na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n", "nat")
+_MISSING_NUMBER = _words(*map(str.encode, MISSING_NUMBERS))
 _TRUTH = _words(b"true", b"false")
 _TRUE, _FALS, _NULL, _NAN = map(int, _words(b"TRUE", b"FALS", b"NULL", b"NAN"))
 _INFINITY = _words(b"inf", b"-inf", b"+inf", b"infinity")

@@ -44,7 +44,7 @@ class Column:
     name: str
     role: str
     variant: int
-    """A timestamp's date order, or what a number column takes besides numbers."""
+    """A timestamp's date order, what a number column takes besides numbers, or `kernel.LISTS`."""
     usual: bool
     """Whether most of the first rows had a value."""
     scale: tuple[float, ...] = ()

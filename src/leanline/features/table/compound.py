@@ -27,7 +27,8 @@ def are_tags(texts: Sequence[str]) -> bool:
     counts = collections.Counter(item for cell in cells for item in cell)
     words = sum(len(item.split()) * count for item, count in counts.items())
     shared = sum(count for count in counts.values() if count > 1)
-    return len(cells) > FEWEST_KINDS and words < 2.5 * counts.total() < 4 * shared
+    is_prose = any("\n" in item for item in counts)
+    return len(cells) > FEWEST_KINDS and not is_prose and words < 2.5 * counts.total() < 4 * shared
 
 
 def are_ids(texts: Sequence[str]) -> bool:

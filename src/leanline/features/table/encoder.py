@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,9 +10,10 @@ from leanline.errors import DataError, listed, quoted
 from leanline.features.examples import Examples, RawLabels, set_classes, set_numbers, set_successes
 from leanline.features.rows import TOO_MANY_FEATURES, Detail, RowWriter, blank_names
 from leanline.features.schema import Schema
-from leanline.features.table.cells import ABSENT, SPARE_SIZE, identities, number_in
+from leanline.features.table.cells import ABSENT
 from leanline.features.table.columns import Column, Program, taught
 from leanline.features.table.derived import with_derived_cells
+from leanline.features.table.fields import Field
 from leanline.features.table.kernel import (
     CATEGORY,
     COLUMN,
@@ -29,19 +29,11 @@ from leanline.features.table.kernel import (
 from leanline.features.table.knots import MOST_ENTRIES
 from leanline.features.table.roles import Profile
 from leanline.features.table.timestamps import NEITHER
-from leanline.jit import F64, I32, U8, kernel
-from leanline.read.batches import BINARY, DATA, Cells, Grid, Table
+from leanline.jit import I32
+from leanline.read.batches import DATA, Table
 
 FEW_ROWS = 20
 """In fewer rows of JSON, a key may be absent throughout by chance."""
-
-
-@kernel
-def _read_numbers(cells: Cells, chosen: I32, form: int, spare: U8, numbers: F64) -> None:
-    for row in range(len(chosen)):
-        numbers[row] = (
-            number_in(cells, chosen[row], form, spare) if chosen[row] != ABSENT else math.nan
-        )
 
 
 def bad_cell(column: Column, text: str) -> str:
@@ -53,44 +45,6 @@ def bad_cell(column: Column, text: str) -> str:
         remedy = f"Write it as 2024-01-31T09:30:00, or train with --time-format. {remedy}"
     kind = "a finite number" if column.role == "number" else "a timestamp"
     return f"column {column.name!r}: {quoted(text)} is not {kind}. {remedy}"
-
-
-class _Field:
-    """The label or the weight of each row."""
-
-    def __init__(self, grid: Grid, positions: Sequence[int]) -> None:
-        self._grid, cells = grid, grid.cells
-        at = np.array(positions, np.int32)[cells.shapes]
-        self._cells = np.where(at == ABSENT, ABSENT, cells.firsts + at * cells.stride)
-        self._form = (
-            grid.shapes[0].forms[positions[0]] if positions and positions[0] != ABSENT else 0
-        )
-
-    def text(self, row: int) -> str:
-        return self._grid.text(self._cells[row], self._form)
-
-    def numbers(self) -> F64:
-        numbers = np.empty(len(self._cells))
-        _read_numbers(
-            self._grid.cells, self._cells, self._form, np.zeros(SPARE_SIZE, np.uint8), numbers
-        )
-        return numbers
-
-    def raw(self, unlabelled: np.ndarray) -> RawLabels:
-        is_text = self._form != BINARY
-        ids = (
-            identities(self._grid.cells, self._cells) if is_text else self.numbers().view(np.uint64)
-        )
-
-        def text(row: int) -> str:
-            written = self.text(row)
-            return (
-                written.replace(",", ".")
-                if self._form == ord(",") and "." not in written
-                else written
-            )
-
-        return RawLabels(ids, unlabelled, text, self.numbers)
 
 
 class BoundTable:
@@ -117,8 +71,13 @@ class BoundTable:
     def data_rows(self) -> I32:
         return np.flatnonzero(~self._idle).astype(np.int32)
 
-    def _labels(self) -> _Field:
-        return _Field(self.grid, [binding.label for binding in self.bindings])
+    def field(self, name: str) -> Field:
+        """One of the schema's columns."""
+        places = (dict(zip(b.names, b.positions, strict=True)) for b in self.bindings)
+        return Field(self.grid, [positions.get(name, ABSENT) for positions in places])
+
+    def _labels(self) -> Field:
+        return Field(self.grid, [binding.label for binding in self.bindings])
 
     def raw_labels(self) -> RawLabels:
         return self._labels().raw(self._idle)
@@ -204,12 +163,12 @@ class BoundTable:
             examples.reject(bad, explain)
         return examples
 
-    def _optional(self, purpose: str) -> _Field | None:
+    def _optional(self, purpose: str) -> Field | None:
         """The weights or the trials. Rows that are only scored may do without."""
         positions = [getattr(binding, purpose) for binding in self.bindings]
         is_there = self._growing or set(positions) != {ABSENT}
         is_named = getattr(self._schema.columns, purpose) is not None
-        return _Field(self.grid, positions) if is_named and is_there else None
+        return Field(self.grid, positions) if is_named and is_there else None
 
     def _set_labels(self, examples: Examples) -> None:
         target, columns, labels = self._schema.target, self._schema.columns, self._labels()

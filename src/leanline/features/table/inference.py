@@ -10,7 +10,8 @@ from leanline.errors import DataError, UsageError, quoted
 from leanline.features.crosses import WILDCARD
 from leanline.features.table import knots
 from leanline.features.table.columns import Column, Columns
-from leanline.features.table.roles import Profile, Sample
+from leanline.features.table.kernel import LISTS
+from leanline.features.table.roles import LIST, Profile, Sample
 from leanline.features.table.timestamps import FORMATTED
 from leanline.jit import I32
 from leanline.read.batches import Grid
@@ -72,6 +73,8 @@ def new_columns(
             if given or not provisional:
                 raise
             role = "category", 0
+        if role == ("category", 0) and (profile.kinds == LIST).any():
+            role = "category", LISTS
         if profile.count and role:
             scale = knots.measured(profile.numbers()) if scaled and role[0] == "number" else ()
             usual = 2 * profile.count > total and not is_position

@@ -35,7 +35,7 @@ from leanline.features.table.cells import (
 )
 from leanline.features.table.items import MARK, next_item
 from leanline.features.table.parts import FAINT, FAINT_VALUE, HOUR, WEEKDAY
-from leanline.features.table.timestamps import FORMATTED, NO_TIME, epoch_hour_of_week, hour_of_week
+from leanline.features.table.timestamps import FORMATTED, NO_TIME, epoch_hours, hours_in
 from leanline.features.table.words import add_text
 from leanline.jit import F64, F64_2, I32, I64, I64_2, U8, Word, inline, kernel, outline
 from leanline.jit.buffers import put, put_integer
@@ -53,6 +53,8 @@ ANY_TEXT, STRAY_WORDS = 1, 2
 """The variants of a number column that takes some cells as categories: all that are no numbers,
 since it may hold ids in hex, or those that don't look like a number gone wrong."""
 
+LISTS = 1
+"""The variant of a category column that has held lists."""
 FEW_CATEGORIES = 3
 """Fewer are quicker one at a time."""
 
@@ -140,9 +142,17 @@ def _add_time(out: Rows, cursor: Cursor, column: Prefix, parts: int, hour: int) 
         value = FAINT_VALUE if weekday and parts & FAINT else 1.0
         at = put(name, cursor.name_end, out.names.columns, column.start, column.end)
         to = put(name, at, _WEEKDAY, 0, 9) if weekday else put(name, at, _HOUR, 0, 6)
-        to = put_integer(name, to, hour // 24 + 1 if weekday else hour % 24)
+        to = put_integer(name, to, hour // 24 % 7 + 1 if weekday else hour % 24)
         cursor = append(out, cursor, key_of(name, at, to, seed), value, group_of(seed), to)
     return cursor
+
+
+@inline
+def hours_of(cells: Cells, cell: int, form: int, variant: int, spare: U8) -> int:
+    start, end = span(cells, cell)
+    hours = hours_in(cells.data, start, end, variant)
+    is_read = hours != NO_TIME or variant == FORMATTED
+    return hours if is_read else epoch_hours(number_in(cells, cell, form, spare))
 
 
 @inline
@@ -233,9 +243,7 @@ def encode_table(
             if role == TEXT:
                 cursor = add_text(out, seen, cursor, column, steps[PARTS, index], data, start, end)
             elif role == TIMESTAMP:
-                hour = hour_of_week(data, start, end, variant)
-                if hour == NO_TIME and variant != FORMATTED:
-                    hour = epoch_hour_of_week(number_in(cells, cell, form, work.spare))
+                hour = hours_of(cells, cell, form, variant, work.spare)
                 if hour != NO_TIME:
                     cursor = _add_time(out, cursor, column, steps[PARTS, index], hour)
                 elif not is_missing_number(data, start, end):

@@ -16,11 +16,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leanline.features.keys import key_of, key_of_word, uncrossed
+from leanline.features.keys import key_of, key_of_word, seed_and_group, uncrossed
 from leanline.features.names import EQUALS, FAR, LINE, NEAR, WHOLE, numbered
 from leanline.features.rows import Cursor, Prefix, Rows, append, append_noted
 from leanline.features.table import parts
-from leanline.jit import F64, inline, kernel, outline
+from leanline.jit import F64, I64, inline, kernel, outline
 from leanline.jit.buffers import SHORT_NUMBER, digits_of, put, put_integer
 from leanline.jit.memory import bits_from_float, float_from_bits, rarely
 
@@ -32,7 +32,7 @@ sorted."""
 
 MOST_ENTRIES, LONGEST_SUFFIX = 6, 24
 
-LINE_CLIP = 4.0
+LINE_CLIP, Z_CLIP = 4.0, 1e12
 KNOTS_AN_OCTAVE = 2
 SHARE = 0.6
 """Of a category's value of 1, for each kind of feature: they learn the same thing together."""
@@ -110,6 +110,21 @@ def _octaves(size: float) -> tuple[int, float]:
     return int(bits >> 52) - 1023, float_from_bits(bits & _MANTISSA | 1023 << 52) - 1
 
 
+def z_of_knot(knots: I64) -> F64:
+    octaves, steps = np.divmod(np.abs(knots), KNOTS_AN_OCTAVE)
+    return np.asarray(np.sign(knots) * (2.0**octaves * (1 + steps / KNOTS_AN_OCTAVE) - 1))
+
+
+@kernel
+def _key_of_knot(seed: int, kind: int, knot: int) -> int:
+    return int(np.int64(key_of_word(np.uint64(knot), -kind, np.uint64(seed))))
+
+
+def key_of_knot(column: str, part: int, knot: int) -> int:
+    kind = {parts.LINE: LINE, parts.BENDS: NEAR, parts.TAILS: FAR}[part]
+    return _key_of_knot(seed_and_group(column)[0], kind, knot) % 2**64
+
+
 @inline
 def _knot(
     out: Rows, cursor: Cursor, column: Prefix, kind: int, knot: int, value: float, group: int
@@ -147,7 +162,7 @@ def add_number(
     z = 0.0
     if scale[COUNT] > 0:
         spread = _spread_of(scale[CENTRE], scale[SPREAD])
-        z = min(max((x - scale[CENTRE]) / spread, -1e12), 1e12)
+        z = min(max((x - scale[CENTRE]) / spread, -Z_CLIP), Z_CLIP)
     if chosen & parts.LINE:
         value = SHARE * min(max(z, -LINE_CLIP), LINE_CLIP)
         cursor = _knot(out, cursor, column, LINE, 0, value, apart)

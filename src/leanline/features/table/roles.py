@@ -27,7 +27,7 @@ from leanline.features.table.timestamps import (
     MONTH_FIRST,
     NEITHER,
     NO_TIME,
-    hour_of_week,
+    hours_in,
 )
 from leanline.features.table.words import IDEOGRAPH, LETTER, read_character
 from leanline.jit import F64, I32, U8, U64, kernel, outline
@@ -82,7 +82,7 @@ def _profile(
     cells: Cells, chosen: I32, form: int, spare: U8, kinds: I32, sizes: F64, ids: U64
 ) -> None:
     """For each cell: what it could be, its number or else its count of words, and its identity.
-    Without `spare`, only whether it is empty."""
+    Without `spare`, only whether it is empty or a list."""
     data = cells.data
     for i in range(len(chosen)):
         if form == BINARY:
@@ -91,7 +91,8 @@ def _profile(
             continue
         start, end = span(cells, chosen[i])
         if not len(spare):
-            kinds[i] = EMPTY * is_missing(data, start, end)
+            is_list = start < end and data[cells.offsets[chosen[i]]] == MARK
+            kinds[i] = EMPTY if is_missing(data, start, end) else LIST * is_list
             continue
         number = number_in(cells, chosen[i], form, spare)
         ids[i], sizes[i] = seed_of(data, start, end), number
@@ -103,7 +104,7 @@ def _profile(
             kinds[i] = NO_NUMBER * is_missing_number(data, start, end)
             sizes[i] = _count_words(data, start, end)
             for order in range(3 if 6 <= end - start <= 40 else 0):
-                kinds[i] |= (DATED << order) * (hour_of_week(data, start, end, order) != NO_TIME)
+                kinds[i] |= (DATED << order) * (hours_in(data, start, end, order) != NO_TIME)
         else:
             kinds[i], ids[i] = NUMBER | CODE * _is_code(data, start, end), bits_from_float(number)
         for at in range(start, start if kinds[i] == LIST else end):

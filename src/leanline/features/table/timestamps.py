@@ -1,11 +1,10 @@
-"""The hour of the day and the day of the week of a timestamp, in UTC if it names its zone."""
+"""The hour that a timestamp falls in, in UTC if it names its zone."""
 
+import datetime as dt
 import math
 
-import numpy as np
-
 from leanline.jit import U8, inline, outline
-from leanline.jit.decimals import DOT, MINUS, PLUS, is_digit, read_digits
+from leanline.jit.decimals import DOT, MINUS, PLUS, ZERO, is_digit
 from leanline.read.batches import SPACE
 
 NEITHER, DAY_FIRST, MONTH_FIRST, FORMATTED = range(4)
@@ -13,8 +12,11 @@ NEITHER, DAY_FIRST, MONTH_FIRST, FORMATTED = range(4)
 column's times are ISO text by now, so a number that is left is no epoch time."""
 
 NO_TIME = -1
+ORIGIN = dt.date(1, 1, 1)
+"""A Monday."""
+_ORIGIN_DAY, _EPOCH_HOURS = 306, 24 * (dt.date(1970, 1, 1) - ORIGIN).days
 
-_MONTHS = np.frombuffer(b"janfebmaraprmayjunjulaugsepoctnovdec", np.uint8)
+_MONTHS = tuple(b"janfebmaraprmayjunjulaugsepoctnovdec")
 _COLON, _SLASH = b":/"
 
 
@@ -26,9 +28,11 @@ def _is_letter(byte: int) -> bool:
 @outline
 def _field(data: U8, at: int, end: int) -> tuple[int, int, int]:
     """A number, or minus a month's number for its name; its length; and where it ends."""
-    number, after = read_digits(data, min(at, end), end, np.uint64(0))
+    number, after = 0, min(at, end)
+    while after < end and is_digit(data[after]):
+        number, after = min(10 * number + data[after] - ZERO, 1 << 40), after + 1
     if after > at or at >= end:
-        return int(np.int64(number)), after - min(at, end), after
+        return number, after - min(at, end), after
     while after < end and _is_letter(data[after]):
         after += 1
     for month in range(12 if after - at >= 3 else 0):
@@ -98,8 +102,8 @@ def _clock(data: U8, at: int, end: int) -> tuple[bool, int]:
 
 
 @outline
-def hour_of_week(data: U8, start: int, end: int, order: int) -> int:
-    """Hours since Monday began, or NO_TIME. A date alone stands for its midnight."""
+def hours_in(data: U8, start: int, end: int, order: int) -> int:
+    """Hours since `ORIGIN` began, or NO_TIME. A date alone stands for its midnight."""
     days, at = _date(data, start, end, order)
     if days == NO_TIME:
         return NO_TIME
@@ -110,15 +114,15 @@ def hour_of_week(data: U8, start: int, end: int, order: int) -> int:
         )
         if not valid:
             return NO_TIME
-    return ((days + 2) * 24 + minutes // 60) % 168  # day 0 was a Wednesday
+    return (days - _ORIGIN_DAY) * 24 + minutes // 60
 
 
 @inline
-def epoch_hour_of_week(moment: float) -> int:
+def epoch_hours(moment: float) -> int:
     """The same for seconds, milliseconds, microseconds or nanoseconds since 1970. A smaller number
     than those of 1973 is something else, such as a spreadsheet's count of days."""
     if not 1e8 <= moment < 1e19:
         return NO_TIME
     while moment >= 1e11:
         moment /= 1000
-    return (math.floor(moment / 3600) + 72) % 168
+    return math.floor(moment / 3600) + _EPOCH_HOURS

@@ -19,7 +19,7 @@ GAP, LETTER, IDEOGRAPH, SYMBOL, SILENT = range(5)
 SUBWORD, LONGEST_SUBWORD = 4, 16
 """In characters, and in bytes."""
 
-_TABLE_SIZE = 0x20000
+TABLE_SIZE = 0x20000
 _UNSPACED = (
     (0x0E00, 0x0EFF),  # Thai and Lao
     (0x1100, 0x11FF),
@@ -31,24 +31,30 @@ _UNSPACED = (
 )
 
 
+def classified(character: str) -> tuple[int, str]:
+    """Its kind, and its plain lower-case form."""
+    plain = unicodedata.normalize("NFKC", character)  # full-width letters, for one
+    plain = plain if len(plain) == 1 else character
+    plain = (plain.casefold() if len(plain.casefold()) == 1 else plain.lower())[0]
+    category, code = unicodedata.category(plain), ord(plain)
+    if category == "Cf" or 0xFE00 <= code <= 0xFE0F:
+        return GAP if code == 0x200B else SILENT, plain
+    if category[0] in "LMN":
+        return IDEOGRAPH if any(low <= code <= high for low, high in _UNSPACED) else LETTER, plain
+    return SYMBOL if category == "So" else GAP, plain
+
+
+@inline
+def rare_kind(code: int) -> int:
+    """From `TABLE_SIZE` on, where there is no case."""
+    return IDEOGRAPH if code < 0x40000 else SILENT
+
+
 @constant
 def _characters() -> U32:
-    """For each code point, its kind times 2²⁴ plus the code point of its plain lower-case form."""
-
-    def entry(code: int) -> int:
-        plain = unicodedata.normalize("NFKC", chr(code))  # full-width letters, for one
-        plain = plain if len(plain) == 1 else chr(code)
-        plain = (plain.casefold() if len(plain.casefold()) == 1 else plain.lower())[0]
-        category, code = unicodedata.category(plain), ord(plain)
-        if category == "Cf" or 0xFE00 <= code <= 0xFE0F:
-            kind = GAP if code == 0x200B else SILENT
-        elif category[0] in "LMN":
-            kind = IDEOGRAPH if any(low <= code <= high for low, high in _UNSPACED) else LETTER
-        else:
-            kind = SYMBOL if category == "So" else GAP
-        return kind << 24 | code
-
-    return np.array([entry(code) for code in range(_TABLE_SIZE)], np.uint32)
+    """For each code point, its kind times 2²⁴ plus the code point of its plain form."""
+    entries = map(classified, map(chr, range(TABLE_SIZE)))
+    return np.array([kind << 24 | ord(plain) for kind, plain in entries], np.uint32)
 
 
 @inline
@@ -60,8 +66,8 @@ def read_character(data: U8, at: int) -> tuple[int, int, int]:
         code &= 0x7F >> size
         for i in range(1, size):
             code = code << 6 | data[at + i] & 0x3F
-        if code >= _TABLE_SIZE:
-            return IDEOGRAPH if code < 0x40000 else SILENT, int(code), at + size
+        if code >= TABLE_SIZE:
+            return rare_kind(code), int(code), at + size
     entry = np.int64(_characters()[code])
     return int(entry >> 24), int(entry & 0xFFFFFF), at + size
 

@@ -1,0 +1,33 @@
+"""A dict of features by their exported names, such as `{"user^age": 0.5, "site": "a", 17: 1}`, as
+the words of Vowpal Wabbit text."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from leanline.read.dicts import Row, flattened
+from leanline.read.spelling import cell_text
+
+MOST_READINGS = 8
+OPENS_AS_NUMBER = re.compile(r"[-+]?\.?[0-9]|:")
+_SEPARATORS, _BREAKS = re.compile(r"[\0- |:]"), re.compile(r"[\0- |]")
+
+
+def as_name(text: str) -> str:
+    return _SEPARATORS.sub("_", text)
+
+
+def readings(name: str) -> list[tuple[str, str]]:
+    """Each namespace that a name may have, with the rest of it. The likeliest comes first."""
+    return [*((name[:at], name[at + 1 :]) for at, c in enumerate(name) if c == "^"), ("", name)]
+
+
+def words_of(row: Row, label: str, learning: bool) -> Iterator[tuple[str, str, str]]:
+    """Namespace, name and value. Scoring tries every reading of a name."""
+    for key, value in flattened(row, "^").items():
+        names = readings(as_name(str(key)))[: 1 if learning else MOST_READINGS]
+        for item in value if isinstance(value, list | tuple) else [] if key == label else [value]:
+            text = _BREAKS.sub("_", cell_text(int(item) if isinstance(item, bool) else item))
+            if text and not (isinstance(item, float) and math.isnan(item)):
+                text = text.replace(":", "_") if OPENS_AS_NUMBER.match(text) else text
+                yield from ((space, name, text) for space, name in names)
