@@ -1,5 +1,5 @@
 """The command that people type: from CSV with no flags, beside Vowpal Wabbit's defaults on text
-that was prepared for it. Both are whole processes that save a model, which then scores test rows."""
+prepared for it. Both are whole processes that save a model, which then scores test rows."""
 
 import numpy as np
 import pyarrow as pa

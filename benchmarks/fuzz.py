@@ -16,7 +16,10 @@ SEEDS = {
         b"-1 18446744073709551615:2 3:0.123456789012345678901234\n"
     ),
     "ffm": b"1:2.5\t0:7:1\t1:age:0.5\n0 3:9:1e-3 name:2\n",
-    "txt": b"label\x01tags\x01v\x01hour\n1\x01a\x02b|c\x01[0.5, 1.5]\x012024030118\n0\x01\\N\x01[2.5]\x01\\N\n",
+    "txt": (
+        b"label\x01tags\x01v\x01hour\n1\x01a\x02b|c\x01[0.5, 1.5]\x012024030118\n"
+        b"0\x01\\N\x01[2.5]\x01\\N\n"
+    ),
     "csv": (
         b'Title\nlabel,id,x,at,note\n1,007,"1,234.5",2024-01-05T10:30:00+02:00,"a ""b""\n'
         b'c d e"\n0,7.0,$3,5 Jan 2024 1:30 PM,\xe5\xbe\x88\xe5\xa5\xbd ok now then\n,,,,\n'

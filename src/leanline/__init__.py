@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from leanline.errors import DataError, ModelError, UsageError
+from leanline.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from leanline.api import Model, load, train
 
-__version__ = "0.1.0"
 __all__ = ["DataError", "Model", "ModelError", "UsageError", "load", "train"]
 
 

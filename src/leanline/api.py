@@ -16,7 +16,7 @@ from leanline.features.examples import HEAVIEST
 from leanline.features.skipped import Skipped
 from leanline.jit import F64, F64_2
 from leanline.keywords import ModelKeywords, PathLike, TrainKeywords, taking
-from leanline.learn.loop import MARGINS, margins_of, predictions_of
+from leanline.learn.arrays import MARGINS, margins_of, predictions_of
 from leanline.model.learner import Learner
 from leanline.model.plan import Plan
 from leanline.model.scorer import Scorer
@@ -148,7 +148,7 @@ class Model:
             self._chosen = self._trainer = None
 
     def _streaming(self, horizon: int | None) -> Trainer:
-        known = Circumstances(horizon, patient=False)
+        known = Circumstances(horizon, patient=False, one_by_one=horizon == 1)
         self._trainer = Trainer(file.as_learner(self.stored), Skipped(False), known)
         return self._trainer
 

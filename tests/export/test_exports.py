@@ -139,7 +139,7 @@ def test_python_scores_vectors_nested_fields_formats_and_dressed_numbers():
     model = leanline.train(rows, cross="u.Id,v.1", **RULE)
     assert (model.columns["v"], model.columns["hour"]) == ("vector", "timestamp")
     rows += [{"V": np.float32([0.1, 2]), " U.id": np.int8(1), 3: "x"}, {"v": "[1.5, 2, 3, 4]"}]
-    rows += [{"x": text} for text in ("$5", "-€ 1 200.5", "7%", "−3", "n/a", Decimal("1.50"))]
+    rows += [{"x": text} for text in ("$5", "-€1 200.5", "7%", "−3", "n/a", Decimal("1.50"))]
     agree(in_python(model, rows), [model.predict_one(row) for row in rows])
     for bad in {"x": "V57"}, {"x": float("inf")}, {"hour": "soon"}:
         with pytest.raises(ValueError, match=f"column {next(iter(bad))!r}"):

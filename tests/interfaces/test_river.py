@@ -1,5 +1,6 @@
 import pickle
 
+import numpy as np
 import pytest
 from river import datasets, evaluate, feature_extraction, metrics, preprocessing
 
@@ -37,3 +38,33 @@ def test_clones_are_fresh_and_pickles_are_not():
     assert (model.clone().model.rows, model.clone().model.settings["learning_rate"]) == (0, 0.5)
     with pytest.raises(leanline.DataError, match="classes"):
         model.learn_one({"word": "hi"}, "eggs")
+
+
+def bags(count):
+    rng = np.random.default_rng(0)
+    for label in rng.integers(2, size=count).tolist():
+        words = [f"w{n}" for n in rng.zipf(1.1, 12) % 5000] + [("very", "good" * label)]
+        yield dict.fromkeys(words, 0.3), label
+
+
+def test_bags_of_words_are_features_and_not_columns():
+    model = Classifier()
+    for row, label in bags(300):
+        model.learn_one(row, label)
+    rows, labels = zip(*bags(400), strict=True)
+    found = [model.predict_proba_one(row)[True] for row in rows]
+    assert not model.model.columns
+    assert found == model.model.predict(rows).tolist()
+    assert np.round(found).tolist() == list(labels)
+
+    resumed = pickle.loads(pickle.dumps(model)).model
+    resumed.learn([row | {"(label)": label} for row, label in bags(2000)])
+    assert not resumed.columns
+    assert resumed.predict_one(rows[0]) == pytest.approx(labels[0], abs=0.1)
+
+
+def test_an_unscaled_number_among_words_keeps_them_columns():
+    model = Classifier()
+    for at, (row, label) in enumerate(bags(20)):
+        model.learn_one(row | {"price": 1000.0 + at}, label)
+    assert model.model.columns["price"] == "number"

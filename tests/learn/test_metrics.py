@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as theirs
 
-from leanline.learn.loop import LOSS, MARGINS
+from leanline.learn.arrays import LOSS, MARGINS
 from leanline.learn.losses import loss_named
 from leanline.learn.metrics import Metrics
 

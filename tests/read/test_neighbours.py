@@ -85,9 +85,9 @@ def test_rows_that_equal_a_header_of_numbers_are_rows():
         ("a.vw", "17\t1 |f a", {"f^a": 1}),
         ("a.vw", "1 |f url:http://x.example/a", {"f^url=http://x.example/a": 1}),
         ("a.vw", "1 |f:2 city:Oslo a", {"f^city=Oslo": 1, "f^a": 2}),
-        ("a.svm", "1:3 6:1", {"6": 3}),
+        ("a.svm", "1:3 0:1 6:1", {"0": 3, "6": 3}),
         ("a.svm", "1 age:0.5 7:1", {"age": 0.5, "7": 1}),
-        ("a.ffm", "1\t0:7:1\t1:12:0.5", {"7": 1, "12": 0.5}),
+        ("a.ffm", "1\t0:7:1\t1:12:0.5", {"0^7": 1, "1^12": 0.5}),
     ],
 )
 def test_sparse_lines_mean_what_their_writers_do(name, line, expected):

@@ -106,7 +106,12 @@ def test_a_row_scores_the_same_from_a_frame_its_dicts_and_its_file(kind, numbers
     model = leanline.train(labelled, category=category, **FIXED | {"l1": 0})
     expected = [model.predict_one(row) for row in rows]
     assert len(set(expected)) > 1
-    assert model.predict(frame).tolist() == model.predict(path).tolist() == expected
+    assert model.predict(frame).tolist() == expected
+    if kind == "polars Int128":  # whose file Arrow can't open
+        with pytest.raises(leanline.DataError, match="more than 64 bits"):
+            model.predict(path)
+    else:
+        assert model.predict(path).tolist() == expected
 
 
 def test_an_integer_categorical_is_a_category():

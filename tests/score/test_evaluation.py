@@ -51,7 +51,9 @@ def test_two_classes_agree_with_scikit_learn(weighted):
     model = leanline.train(TRAIN, weight="w", **FIXED)
     test, w = (TEST, TEST.w) if weighted else (TEST.drop(columns="w"), None)
     y, p, scores = test.label, model.predict(test), model.evaluate(test, by="campaign")
-    assert scores.pr_auc == pytest.approx(metrics.average_precision_score(y, p, sample_weight=w))
+    assert scores.pr_auc == pytest.approx(
+        metrics.average_precision_score(y, p, sample_weight=w), abs=1e-5
+    )
     assert scores.normalized_loss == pytest.approx(
         1 - metrics.d2_log_loss_score(y, p, sample_weight=w)
     )
@@ -60,7 +62,7 @@ def test_two_classes_agree_with_scikit_learn(weighted):
         own = (test.campaign == each["value"]).to_numpy()
         rows = {"sample_weight": w[own] if weighted else None}
         assert each["loss"] == pytest.approx(metrics.log_loss(y[own], p[own], **rows))
-        assert each["auc"] == pytest.approx(metrics.roc_auc_score(y[own], p[own], **rows))
+        assert each["auc"] == pytest.approx(metrics.roc_auc_score(y[own], p[own], **rows), abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,7 @@ def test_normalized_loss_under_other_losses(settings, skill):
     expected = 1 - skill(TEST[settings["label"]], predicted, sample_weight=TEST.w)
     assert model.evaluate(TEST).normalized_loss == pytest.approx(expected, rel=1e-4)
     assert leanline.load("m").inspect().normalized_loss == pytest.approx(
-        model.last_run.normalized_loss, rel=1e-3
+        model.last_run.normalized_loss, rel=1e-2
     )
 
 

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from leanline import __version__
 from leanline.errors import UsageError, require_extra
 from leanline.read.options import ReadOptions
 from leanline.settings import Settings
 from leanline.training.options import RunOptions
+from leanline.version import __version__
 
 app = App(
     name="leanline",

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from leanline import __version__
 from leanline.errors import UsageError
 from leanline.export.lookups import KNOT, TEXT, WHOLE, Lookup, knots_only_between_values, lookups
 from leanline.features.table.knots import SHARE
 from leanline.learn.losses.poisson import LARGEST_MARGIN
 from leanline.score.description import Curve, Description
+from leanline.version import __version__
 
 OPSETS, IR_VERSION = {"": 20, "ai.onnx.ml": 2}, 9
 OUTPUT = "prediction"

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from leanline import __version__
 from leanline.export.bundle import bundled
 from leanline.export.runtime.columns import knot_token
 from leanline.score.description import Curve, Description, Field
+from leanline.version import __version__
 
 _RUNTIME = f"{__package__}.runtime"
 _READERS = {

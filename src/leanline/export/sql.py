@@ -8,7 +8,6 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from leanline import __version__
 from leanline.errors import UsageError, quoted
 from leanline.export.lookups import (
     HOUR,
@@ -22,6 +21,7 @@ from leanline.export.lookups import (
 from leanline.features.table import knots, parts
 from leanline.learn.losses.poisson import LARGEST_MARGIN
 from leanline.score.description import Curve, Description
+from leanline.version import __version__
 
 _UNSAFE = re.compile(r"([\0-\x1f'\\;$])")
 _STRING = "VARCHAR(10485760)"

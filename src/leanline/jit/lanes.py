@@ -35,6 +35,7 @@ __all__ = [
     "floor",
     "log1p",
     "records",
+    "runs",
     "sqrt",
     "total",
     "where",
@@ -138,3 +139,29 @@ def records(count: int) -> RecordMoves:
 
     reads, writes = primitive(kind), primitive(types.void)
     return RecordMoves(reads(gather), writes(scatter), reads(load_all), writes(store_all))
+
+
+@functools.cache
+def runs(count: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The moves for eight records of `count` fields that follow one another: `(array, at)` loads a
+    tuple of lanes, and `(array, at, fields, others, mask)` stores each lane of one or the other."""
+    kind, whole = types.UniTuple(Vector(FLOAT, WIDTH), count), ir.VectorType(FLOAT, WIDTH * count)
+
+    def load_run(emit: Emitter, array: Any, at: Any) -> Any:
+        builder, size = emit.builder, whole.count
+        run = builder.load(emit.address(array, at, whole, size), align=8)
+        fields = [shuffle(builder, run, run, range(field, size, count)) for field in range(count)]
+        return emit.context.make_tuple(builder, kind, fields)
+
+    def store_run(emit: Emitter, array: Any, at: Any, fields: Any, others: Any, mask: Any) -> None:
+        builder, run, places = emit.builder, whole(None), range(whole.count)
+        for field in range(count):
+            lanes = builder.select(
+                mask, *(builder.extract_value(t, field) for t in (fields, others))
+            )
+            spread = shuffle(builder, lanes, lanes, (place // count for place in places))
+            order = (p + whole.count if p % count == field else p for p in places)
+            run = shuffle(builder, run, spread, order)
+        builder.store(run, emit.address(array, at, whole, whole.count), align=8)
+
+    return primitive(kind)(load_run), primitive(types.void)(store_run)

@@ -1,31 +1,35 @@
-"""The loop over rows: first the margins, then the update. Scoring is the first step alone.
-
-A row's state is gathered into scratch, eight features at a time, worked on as vectors, and
-scattered back, while the state of the rows ahead is on its way from memory.
-"""
+"""The loop over rows: first the margins, then the update. Scoring is the first step alone."""
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from leanline.jit import F64, F64_2, I32, I64, inline, kernel
-from leanline.jit.lanes import fabs, records, sqrt, total
+from leanline.jit import F64, F64_2, inline, kernel
+from leanline.jit.lanes import fabs, total
 from leanline.jit.memory import prefetch
 from leanline.jit.vectors import WIDTH, load, splat, store, where
 from leanline.learn import forgetting
+from leanline.learn.arrays import (
+    CLIP_GROWTH,
+    CLOCK,
+    HIGHEST_LABEL,
+    INTERCEPT,
+    LEAST,
+    LOSS,
+    LOWEST_LABEL,
+    MARGINS,
+    NOWHERE,
+    SLOPE,
+    SLOPE_SIZE,
+    Arrays,
+    Loop,
+    SlotRows,
+    Workspace,
+)
 from leanline.learn.losses.rule import Loss
-from leanline.learn.methods.rule import Method, Now, Parameters, unpenalised
-
-NOWHERE, INTERCEPT, FIRST_SLOT = 0, 1, 2
-"""Slot 0 takes unknown features and padding, and its weight stays 0."""
-
-LOSS, LEAST, SLOPE, MARGINS = range(4)
-"""A row's outcome: its loss, the least loss that its label allows, the slope that the first output
-learned from, its margins, and then its predictions."""
-
-CLOCK, LOWEST_LABEL, HIGHEST_LABEL, CLIP_GROWTH, SLOPE_SIZE = range(5)
-"""What the loop carries from row to row."""
+from leanline.learn.methods.rule import Method, Now
+from leanline.learn.steps import LOOKAHEAD, margin_step, update_step
 
 LARGEST_STEP = 1e140
 """Gradients below this can be squared and summed for ever without overflow."""
@@ -36,62 +40,6 @@ FAR_OUT = 100
 CLIP_RECOVERY = 0.999
 """Each clipped slope doubles the limit, in case the labels have moved for good. Each other row
 takes it this far back."""
-
-LOOKAHEAD = 160
-
-
-class Arrays(NamedTuple):
-    """A linear model as the kernels see it."""
-
-    records: F64
-    """The method's fields for each slot and output."""
-    rows: I64
-    """One counter: t."""
-    carried: F64
-    baselines: F64
-    """One for each output."""
-    parameters: Parameters
-    intercept: bool
-    clip: float
-    quantile: float
-    copies: float
-    """How many rows each row stands for, when shards learn apart."""
-
-
-class SlotRows(NamedTuple):
-    """Rows of (slot, value), in which no slot but NOWHERE repeats."""
-
-    indptr: I64
-    slots: I32
-    values: F64
-    """Empty if they are all 1."""
-    labels: F64
-    """NaN for a row that is only predicted."""
-    weights: F64
-    offsets: F64
-    """Initial margins."""
-
-
-class Workspace(NamedTuple):
-    """Scratch for the longest row, with the intercept as a block of its own in front."""
-
-    places: I64
-    values: F64
-    gathered: F64
-    clamped: F64
-
-
-Loop = Callable[[Arrays, SlotRows, int, int, Workspace, F64_2], int]
-"""`(model, rows, start, stop, workspace, outcomes)` fills the outcomes of rows `start:stop`. It
-returns the row reached, which is short of `stop` if that row's numbers would overflow."""
-
-
-def predictions_of(outcomes: F64_2) -> F64_2:
-    return outcomes[:, MARGINS + (outcomes.shape[1] - MARGINS) // 2 :]
-
-
-def margins_of(outcomes: F64_2) -> F64_2:
-    return outcomes[:, MARGINS : MARGINS + (outcomes.shape[1] - MARGINS) // 2]
 
 
 @inline
@@ -136,14 +84,6 @@ def _tilt(quantile: float, margin: float, y: float) -> float:
     return quantile if y > margin else 1 - quantile
 
 
-@inline
-def _fetch_ahead(state: F64, base: int, stride: int, slots: I32, at: int) -> None:
-    """Spread among the arithmetic, these cost less than in a burst."""
-    if at + LOOKAHEAD + WIDTH <= len(slots):
-        for lane in range(WIDTH):
-            prefetch(state, base + slots[at + LOOKAHEAD + lane] * stride)
-
-
 def _completion(loss: Loss) -> Callable[[F64, int, float, float], None]:
     predict, value, least, is_tilted = loss.predict, loss.value, loss.least, loss.is_tilted
 
@@ -161,35 +101,22 @@ def _completion(loss: Loss) -> Callable[[F64, int, float, float], None]:
     return complete
 
 
-def _margin_step(
+def _outcome_step(
     weight: Callable[..., Any], fields: int, loss: Loss, keeps: bool
 ) -> Callable[..., bool]:
-    """With `keeps`, each block of the row's fields, and then its weights, stay in the scratch."""
-    gather, _, _, spill = records(fields)
-    complete, one_output = _completion(loss), loss.task != "multiclass"
+    sum_weights, complete = margin_step(weight, fields, loss, keeps), _completion(loss)
+    one_output = loss.task != "multiclass"
 
     @inline
     def step(
         model: Arrays, now: Now, rows: SlotRows, row: int, size: int, work: Workspace, outcome: F64
     ) -> bool:
         """Fill in the outcome of a staged row. False if a margin is too large to use."""
-        outputs = 1 if one_output else len(model.baselines)
+        outputs, finite = 1 if one_output else len(model.baselines), True
         margins = outcome[MARGINS : MARGINS + outputs]
-        state, penalised, plain = model.records, model.parameters, unpenalised(model.parameters)
-        first, kept, finite = rows.indptr[row] - WIDTH, 0, True
+        sum_weights(model, now, rows, row, size, work, margins)
         for c in range(outputs):
-            margin = splat(0.0)
-            for at in range(0, size, WIDTH):
-                if at:
-                    _fetch_ahead(state, c * fields, outputs * fields, rows.slots, first + at)
-                old = gather(state, c * fields, work.places, at)
-                w = weight(penalised if at else plain, now, old)
-                if keeps:
-                    spill(work.gathered, kept, old)
-                    store(work.gathered, kept + fields * WIDTH, w)
-                    kept += (fields + 1) * WIDTH
-                margin = margin + w * load(work.values, at)
-            margins[c] = total(margin) + (rows.offsets[row] + model.baselines[c])
+            margins[c] += rows.offsets[row] + model.baselines[c]
             finite &= abs(margins[c]) < LARGEST_STEP
         if finite:
             complete(outcome, outputs, rows.labels[row], model.quantile)
@@ -198,45 +125,10 @@ def _margin_step(
     return step
 
 
-def _update_step(method: Method, loss: Loss) -> Callable[..., None]:
-    update, slope, fields = method.update, loss.slope, len(method.fields)
-    _, scatter, reload, _ = records(fields)
-    forget = forgetting.forgetting_step(method)
-
-    @inline
-    def step(
-        model: Arrays,
-        before: Now,
-        now: Now,
-        size: int,
-        work: Workspace,
-        predictions: F64,
-        y: float,
-        row_weight: float,
-        units: forgetting.Units,
-    ) -> None:
-        """Move the state that the margin step kept, and write it back."""
-        penalised, plain, kept = model.parameters, unpenalised(model.parameters), 0
-        for c in range(len(predictions)):
-            scale = row_weight * slope(predictions, y, c)
-            for at in range(0, size, WIDTH):
-                old = reload(work.gathered, kept)
-                w = load(work.gathered, kept + fields * WIDTH)
-                s, x = penalised if at else plain, load(work.values, at)
-                g = x * scale
-                summed = g * model.copies
-                root_n = sqrt(old[1] * old[1] + g * summed)
-                new = forget(s, now, units, update(s, before, now, old, w, summed, root_n), x, g)
-                scatter(model.records, c * fields, work.places, at, new)
-                kept += (fields + 1) * WIDTH
-
-    return step
-
-
 @functools.cache
 def scoring_loop(weight: Callable[..., Any], fields: int, loss: Loss, name: str) -> Loop:
     """It changes nothing. `name` tells `weight` from others in the compiler's cache."""
-    fill_outcome = _margin_step(weight, fields, loss, keeps=False)
+    fill_outcome = _outcome_step(weight, fields, loss, keeps=False)
 
     def score(
         model: Arrays, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_2
@@ -268,8 +160,8 @@ def completing_loop(loss: Loss) -> Callable[[F64_2, F64, float], None]:
 def learning_loop(method: Method, loss: Loss) -> Loop:
     """Each row is predicted, and then learned if it has a label."""
     fields, tick = len(method.fields), method.tick
-    fill_outcome = _margin_step(method.weight, fields, loss, keeps=True)
-    update = _update_step(method, loss)
+    fill_outcome = _outcome_step(method.weight, fields, loss, keeps=True)
+    update = update_step(method, loss)
     predict, slope, limits = loss.predict, loss.slope, loss.limits
     one_output, is_regression = loss.task != "multiclass", loss.task == "regression"
     forgets, has_unit = forgetting.DRIFT in method.fields, loss.margin_has_unit
@@ -325,7 +217,9 @@ def learning_loop(method: Method, loss: Loss) -> Loop:
                 if is_tilted:  # whose curvature is the density of the labels
                     noise = math.sqrt(square) * (high - low) / 16
                 units = forgetting.Units(noise, 4 * square)
-            update(model, before, now, size, work, predictions, y, row_weight, units)
+            for c in range(outputs):
+                work.by_class[c] = row_weight * slope(predictions, y, c)
+            update(model, before, now, size, work, units)
 
         model.rows[0], carried[CLOCK], carried[CLIP_GROWTH] = now.t, now.clock, growth
         carried[LOWEST_LABEL], carried[HIGHEST_LABEL], carried[SLOPE_SIZE] = low, high, square

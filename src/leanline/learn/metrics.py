@@ -6,7 +6,7 @@ from typing import Any, Final
 import numpy as np
 
 from leanline.jit import F64, F64_2
-from leanline.learn.loop import MARGINS
+from leanline.learn.arrays import MARGINS
 from leanline.learn.losses.rule import Loss
 from leanline.learn.tally import (
     BINARY,

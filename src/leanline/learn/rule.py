@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from leanline.errors import UsageError
 from leanline.learn import averaging
+from leanline.learn.arrays import MARGINS
 from leanline.learn.forgetting import with_forgetting
-from leanline.learn.loop import MARGINS
 from leanline.learn.losses.rule import Loss
 from leanline.learn.methods.rule import SCHEDULES, Method, Parameters
 

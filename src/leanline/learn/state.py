@@ -9,7 +9,7 @@ import numpy as np
 from leanline.jit import F64_2, F64_3, I64, grown
 from leanline.jit.vectors import WIDTH
 from leanline.learn import averaging, forgetting
-from leanline.learn.loop import (
+from leanline.learn.arrays import (
     CLIP_GROWTH,
     CLOCK,
     FIRST_SLOT,
@@ -18,9 +18,8 @@ from leanline.learn.loop import (
     SLOPE_SIZE,
     SlotRows,
     Workspace,
-    learning_loop,
-    scoring_loop,
 )
+from leanline.learn.loop import learning_loop, scoring_loop
 from leanline.learn.rule import Rule
 from leanline.learn.sweeps import reseater, weight_reader
 from leanline.learn.weights import FixedWeights, Weights

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from leanline.jit import F64, I64, kernel
 from leanline.jit.lanes import records
 from leanline.jit.vectors import WIDTH, counting, store, where
-from leanline.learn.loop import CLOCK, FIRST_SLOT, Arrays
+from leanline.learn.arrays import CLOCK, FIRST_SLOT, Arrays
 from leanline.learn.methods.rule import Method, Now, Parameters, unpenalised
 
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from leanline.jit import F64, F64_2, U64, Word, inline, kernel
-from leanline.learn.loop import LEAST, LOSS, MARGINS
+from leanline.learn.arrays import LEAST, LOSS, MARGINS
 from leanline.learn.losses.softmax import likeliest
 
 ROWS, WEIGHT, SUM_LOSS, SUM_LEAST, OBSERVED, PREDICTED, CORRECT, SQUARED_ERROR = range(8)

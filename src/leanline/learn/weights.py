@@ -7,7 +7,8 @@ import numpy as np
 from leanline.jit import F64, F64_2, inline
 from leanline.jit.lanes import Lanes
 from leanline.jit.vectors import WIDTH
-from leanline.learn.loop import Arrays, Loop, SlotRows, Workspace, scoring_loop
+from leanline.learn.arrays import Arrays, Loop, SlotRows, Workspace
+from leanline.learn.loop import scoring_loop
 from leanline.learn.methods.rule import Now, Parameters, State
 from leanline.learn.rule import Rule
 
@@ -32,8 +33,11 @@ class Weights:
 
     def workspace(self, longest_row: int) -> Workspace:
         size = longest_row + 2 * WIDTH
-        gathered = np.empty(size * self.outputs * (self._fields + 1))
-        return Workspace(np.empty(size, np.int64), np.empty(size), gathered, np.empty(2))
+        lanes = self.outputs + WIDTH
+        gathered = np.empty(size * max(lanes, self._fields + 1))
+        return Workspace(
+            np.empty(size, np.int64), np.empty(size), gathered, np.empty(2), np.empty(lanes)
+        )
 
     def score(self, rows: SlotRows, start: int, stop: int, work: Workspace, outcomes: F64_2) -> int:
         """Returns the row reached, which is short of `stop` if its values are too large."""
@@ -48,6 +52,7 @@ def _as_stored(s: Parameters, now: Now, state: State) -> Lanes:
 class FixedWeights(Weights):
     def __init__(self, rule: Rule, values: F64_2) -> None:
         """`values` are by slot and output."""
-        self.values = np.ascontiguousarray(values)
+        records = np.append(values, np.zeros(WIDTH))  # to read a whole vector from the last one
+        self.values: F64_2 = records[:-WIDTH].reshape(values.shape)
         scoring = scoring_loop(_as_stored, 1, rule.loss, "fixed")
-        super().__init__(rule, self.values.ravel(), 1, scoring)
+        super().__init__(rule, records, 1, scoring)

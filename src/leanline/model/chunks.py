@@ -8,7 +8,7 @@ from typing import NamedTuple
 from leanline.features.crosses import Crosses, TooManyFeaturesError, crossed
 from leanline.features.examples import Examples
 from leanline.features.rows import TOO_MANY_FEATURES, Detail, Rows
-from leanline.learn.loop import SlotRows
+from leanline.learn.arrays import SlotRows
 from leanline.model.shortcut import MatrixSlots
 from leanline.parallel import in_parallel
 from leanline.vocabulary.vocabulary import Lookup, Vocabulary

@@ -10,7 +10,8 @@ import numpy as np
 
 from leanline.features.rows import Rows
 from leanline.jit import F64, F64_2
-from leanline.learn.loop import LOSS, completing_loop, margins_of
+from leanline.learn.arrays import LOSS, margins_of
+from leanline.learn.loop import completing_loop
 from leanline.model.contributions import Contributions, Parts, title
 from leanline.model.plan import Plan
 

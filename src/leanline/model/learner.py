@@ -17,8 +17,8 @@ from leanline.features.rows import Detail
 from leanline.interrupts import Interrupts
 from leanline.jit import F64, F64_2
 from leanline.learn import evidence
+from leanline.learn.arrays import FIRST_SLOT, Workspace
 from leanline.learn.averaging import next_point
-from leanline.learn.loop import FIRST_SLOT, Workspace
 from leanline.learn.metrics import Metrics
 from leanline.learn.rule import Rule
 from leanline.learn.state import State, learn_side_by_side

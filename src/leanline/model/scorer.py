@@ -12,8 +12,8 @@ from leanline.features.encoder import encode
 from leanline.features.examples import Examples
 from leanline.features.skipped import Skipped
 from leanline.jit import F64_2
+from leanline.learn.arrays import FIRST_SLOT
 from leanline.learn.evidence import largest
-from leanline.learn.loop import FIRST_SLOT
 from leanline.learn.metrics import Metrics
 from leanline.learn.weights import FixedWeights, Weights
 from leanline.model.chunks import chunks

@@ -7,9 +7,10 @@ import numpy as np
 from leanline.features.labels import BadLabelError
 from leanline.features.rows import Rows
 from leanline.features.skipped import Skipped
+from leanline.features.sparse.dicts import SingleWords
 from leanline.features.table.single import SingleEncoder
 from leanline.jit import F64
-from leanline.learn.loop import SlotRows
+from leanline.learn.arrays import SlotRows
 from leanline.learn.weights import Weights
 from leanline.model.chunks import Chunk
 from leanline.model.learner import Learner
@@ -24,7 +25,7 @@ class SingleRows:
     """For one thread at a time. A row that needs more than the common case is a batch of one."""
 
     def __init__(self) -> None:
-        self._encoder: SingleEncoder | None = None
+        self._encoder: SingleEncoder | SingleWords | None = None
         self._plan: Plan | None = None
         self._rows: Rows | None = None
         self._weights: Weights | None = None
@@ -52,10 +53,11 @@ class SingleRows:
 
     def _follow(self, plan: Plan) -> None:
         self._plan, self._codes = plan, dict[Any, float]()
-        if self._encoder:
+        if self._encoder and self._encoder.schema.kind == plan.schema.kind:
             self._encoder.follow(plan.schema)
-        elif plan.schema.kind == "table":
-            self._encoder = SingleEncoder(plan.schema)
+        elif plan.schema.kind:
+            kind = SingleEncoder if plan.schema.kind == "table" else SingleWords
+            self._encoder = kind(plan.schema)
 
     def outcome(self, predictor: Predictor, row: Row) -> F64:
         """It lasts until the next call. The caller holds the predictor's lock."""

@@ -105,6 +105,8 @@ class DictTable(Table):
         self.source, self.size = source, size
         self.faults: dict[int, str] = {}
         self._grid: Grid | None = None
+        self.as_lines: dict[tuple[str, bool], bytes] = {}
+        """Its rows as sparse text, kept for whoever encodes them again."""
 
     @abc.abstractmethod
     def parts(self) -> Iterable[Sequence[Any]]:

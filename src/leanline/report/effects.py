@@ -9,7 +9,7 @@ import numpy as np
 from leanline.features.skipped import Skipped
 from leanline.features.table.knots import centre_and_spread
 from leanline.jit import F64
-from leanline.learn.loop import margins_of
+from leanline.learn.arrays import margins_of
 from leanline.model.scorer import Scorer, score
 from leanline.read.dicts import dict_batch
 from leanline.report import charts

@@ -19,7 +19,7 @@ from leanline.features.sparse.dict_words import readings
 from leanline.features.table import knots, parts
 from leanline.features.table.columns import Column
 from leanline.jit import F64, F64_2
-from leanline.learn.loop import FIRST_SLOT, INTERCEPT
+from leanline.learn.arrays import FIRST_SLOT, INTERCEPT
 from leanline.model.scorer import Scorer
 
 Token: TypeAlias = str | int

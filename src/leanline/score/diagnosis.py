@@ -9,7 +9,7 @@ import numpy as np
 
 from leanline.features.table.timestamps import NO_TIME, ORIGIN
 from leanline.jit import F64, F64_2, I64
-from leanline.learn.loop import LOSS, margins_of, predictions_of
+from leanline.learn.arrays import LOSS, margins_of, predictions_of
 from leanline.model.plan import Plan
 from leanline.model.scorer import Scored
 from leanline.read.batches import Batch, Table

@@ -10,7 +10,7 @@ from leanline.features.encoder import group_names
 from leanline.features.rows import Rows
 from leanline.features.skipped import Skipped
 from leanline.jit import F64, F64_2
-from leanline.learn.loop import LOSS, margins_of
+from leanline.learn.arrays import LOSS, margins_of
 from leanline.model.contributions import Contributions
 from leanline.model.importance import Labelled, importance
 from leanline.model.plan import check_negative_rate

@@ -10,7 +10,7 @@ from leanline.features.encoder import encode, group_names
 from leanline.features.rows import Detail
 from leanline.features.skipped import Skipped
 from leanline.jit import F64_2, I64, I64_2, kernel
-from leanline.learn.loop import INTERCEPT, margins_of
+from leanline.learn.arrays import INTERCEPT, margins_of
 from leanline.model.contributions import NONE, Contributions, Parts, title
 from leanline.model.scorer import Scored, Scorer, score
 from leanline.read.columns import from_numpy, string_array

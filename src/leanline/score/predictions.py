@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from leanline.errors import DataError, UsageError
 from leanline.jit import F64_2
-from leanline.learn.loop import predictions_of
+from leanline.learn.arrays import predictions_of
 from leanline.model.scorer import Predictor, Scored, Scorer
 from leanline.read.batches import Source, Table
 from leanline.read.columns import from_numpy, string_array

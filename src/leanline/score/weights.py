@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from leanline.jit import F64
-from leanline.learn.loop import FIRST_SLOT, INTERCEPT
+from leanline.learn.arrays import FIRST_SLOT, INTERCEPT
 from leanline.model.scorer import Scorer
 from leanline.read.columns import from_numpy, string_array
 

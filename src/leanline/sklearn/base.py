@@ -128,7 +128,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             # Scaling centres a column too, which only an intercept can undo.
             part = "scaled" if self.learning_rate is None and self.fit_intercept else "raw"
             settings = settings | {"number": "*", "parts": f"*={part}", "cross": "none"}
-        columns = {"label": _LABEL, "weight": _WEIGHT} if is_table else {}
+        columns: dict[str, Any] = {"label": _LABEL, "weight": _WEIGHT} if is_table else {}
         return Model(**settings | columns, shuffle=False)
 
     def _learn(self, X: Any, y: F64, weights: F64, whole: bool, **task: Any) -> Self:

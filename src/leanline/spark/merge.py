@@ -12,7 +12,7 @@ from leanline.features.rows import Detail
 from leanline.features.skipped import Skipped
 from leanline.jit import F64_2
 from leanline.learn import merge
-from leanline.learn.loop import FIRST_SLOT, INTERCEPT
+from leanline.learn.arrays import FIRST_SLOT, INTERCEPT
 from leanline.model.learner import Learner
 from leanline.read.batches import Source
 from leanline.read.columns import binary_array, from_numpy, to_numpy

@@ -19,7 +19,7 @@ from leanline.features.keys import seed_and_group
 from leanline.features.schema import Schema
 from leanline.jit import F64_2, I32, U8, U64
 from leanline.learn import evidence
-from leanline.learn.loop import FIRST_SLOT
+from leanline.learn.arrays import FIRST_SLOT
 from leanline.learn.metrics import Metrics
 from leanline.learn.state import State
 from leanline.learn.weights import FixedWeights

@@ -7,7 +7,7 @@ import numpy as np
 from leanline.errors import DataError, UsageError
 from leanline.features.skipped import Skipped
 from leanline.jit import F64_2
-from leanline.learn.loop import LEAST, LOSS
+from leanline.learn.arrays import LEAST, LOSS
 from leanline.model.learner import Learner
 from leanline.read.options import ReadOptions
 from leanline.read.sources import sources_of

@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from leanline.jit import F64, F64_2, I64
-from leanline.learn.loop import FIRST_SLOT, LEAST, LOSS, SlotRows
+from leanline.learn.arrays import FIRST_SLOT, LEAST, LOSS, SlotRows
 from leanline.learn.rule import Rule
 from leanline.learn.state import State
 from leanline.model.learner import Learner

@@ -2,17 +2,21 @@
 
 import dataclasses
 import glob
+import itertools
 from collections.abc import Mapping
 
 from leanline.errors import DataError
 from leanline.features.encoder import first_fault, settled
 from leanline.features.labels import RATES, Target, settle_target
 from leanline.features.schema import SAMPLE_ROWS, Schema
+from leanline.features.sparse.dicts import are_bags
 from leanline.learn import averaging
 from leanline.learn.losses import loss_named
 from leanline.model.importance import FEWEST_ROWS
 from leanline.model.learner import Learner
 from leanline.model.plan import SEARCH_GROWTH, Plan
+from leanline.read.batches import Table
+from leanline.read.dicts import DictTable
 from leanline.settings import Settings
 from leanline.tune import scale as scales
 from leanline.tune.doubts import doubts
@@ -38,8 +42,9 @@ def target_for(given: Settings, opening: Opening, known: Circumstances) -> Targe
             ):
                 raise fault from None
             key = f". In rows with keys it is {given.label!r}, unless --label names another"
-            name = opening.held[0].batch.source.name
-            raise DataError(f"{name}: {error}{'' if any(counts) else key}") from None
+            batch = opening.held[0].batch
+            is_keyed = isinstance(batch, Table) and not any(counts)
+            raise DataError(f"{batch.source.name}: {error}{key if is_keyed else ''}") from None
 
     if given.trials:
         return RATES
@@ -53,17 +58,22 @@ def target_for(given: Settings, opening: Opening, known: Circumstances) -> Targe
 
 
 def first_plan(
-    given: Settings, opening: Opening, known: Circumstances, target: Target | None = None
+    given: Settings, opening: Opening, known: Circumstances, old: Plan | None = None
 ) -> Plan:
-    """For a model that will learn from the opening's first row."""
-    plan, target = Plan.blank(given), target or target_for(given, opening, known)
+    """For a model that will learn from the opening's first row. An `old` plan has already settled
+    the labels and the kind of input."""
+    plan, target = Plan.blank(given), old.target if old else target_for(given, opening, known)
     if plan.open_settings or plan.finds_crosses:
         plan = plan.but(next_search=SEARCH_GROWTH * opening.rows)
     if plan.needs_search:
         plan = plan.choosing(opening=opening.rows)
     blank = dataclasses.replace(plan.schema, target=target)
     scaled = plan.settings.opening is not None
-    plan = plan.but(schema=settled(blank, opening.spaced(SAMPLE_ROWS), scaled, known.provisional))
+    if old.schema.kind == "sparse" if old else known.one_by_one and _has_bags(plan, opening):
+        plan = plan.but(schema=dataclasses.replace(blank, kind="sparse"))
+    else:
+        sample = opening.spaced(SAMPLE_ROWS)
+        plan = plan.but(schema=settled(blank, sample, scaled, known.provisional))
     plan.check()
     plan = plan.finding(doubts=doubts(blank, plan.schema, opening))
 
@@ -86,6 +96,17 @@ def first_plan(
     if baseline == "auto" and plan.loss.task != "multiclass":
         search.start_at_the_base_rate()
     return search.run()
+
+
+def _has_bags(plan: Plan, opening: Opening) -> bool:
+    """Any setting that names a column says that the keys are columns."""
+    given = plan.given
+    named = *given.of_kind("role").values(), given.parts, given.crosses, given.weight, given.trials
+    if not plan.is_self_tuned or any(named):
+        return False
+    batches = (held.batch for held in opening.held if isinstance(held.batch, DictTable))
+    rows = list(itertools.islice((row for b in batches for row in b.rows()), SAMPLE_ROWS))
+    return are_bags(rows, given.label)
 
 
 def _measured(plan: Plan, opening: Opening) -> Plan:
@@ -115,7 +136,7 @@ def revised_plan(
     """For a model that had learned so many rows before the opening, and was then `start`. If they
     were few beside it, all is settled again but the labels' meaning."""
     if opening.rows >= (SEARCH_GROWTH - 1) * rows:
-        new = first_plan(plan.given, opening, known._replace(provisional=True), plan.target)
+        new = first_plan(plan.given, opening, known._replace(provisional=True), plan)
         columns = new.schema.columns
         absent = (c for c in plan.schema.columns.values() if not columns.find(c.name))
         schema = new.schema.with_columns(c for c in absent if columns.reads(c.name))

@@ -22,7 +22,7 @@ from leanline.features.rows import (
 )
 from leanline.features.schema import Schema
 from leanline.jit import F64, I32, I64, U64, kernel, scratch
-from leanline.learn.loop import FIRST_SLOT, SlotRows
+from leanline.learn.arrays import FIRST_SLOT, SlotRows
 from leanline.model.plan import Plan
 from leanline.parallel import run_all
 from leanline.read.batches import Batch, PickedRows, Table

@@ -8,7 +8,7 @@ import numpy as np
 
 from leanline.features.labels import BadLabelError, Target
 from leanline.jit import F64
-from leanline.learn.loop import SlotRows
+from leanline.learn.arrays import SlotRows
 from leanline.learn.losses.rule import Loss
 
 MEASURED_VALUES = 1 << 17

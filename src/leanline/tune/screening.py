@@ -14,7 +14,7 @@ from leanline.features.keys import distinct
 from leanline.features.rows import Rows
 from leanline.features.table.knots import SHARE
 from leanline.jit import F64, F64_2, I64, U64, inline, kernel
-from leanline.learn.loop import SLOPE, SlotRows, predictions_of
+from leanline.learn.arrays import SLOPE, SlotRows, predictions_of
 from leanline.learn.losses.rule import Loss
 from leanline.tune.scale import typical
 

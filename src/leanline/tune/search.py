@@ -12,7 +12,7 @@ from leanline.features.encoder import group_names
 from leanline.features.table import parts
 from leanline.jit import F64
 from leanline.learn import averaging
-from leanline.learn.loop import LEAST
+from leanline.learn.arrays import LEAST
 from leanline.learn.rule import Rule
 from leanline.model.learner import Learner
 from leanline.model.plan import Plan
@@ -61,6 +61,8 @@ class Circumstances(NamedTuple):
     """Of more rows than the opening's."""
     passes: int | None = 1
     """None if the search may choose."""
+    one_by_one: bool = False
+    """Whether the rows come through `learn_one`."""
     merged: bool = False
     """Whether shards will learn apart, so that the state can hold only what merges."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from leanline.features.encoder import group_names
-from leanline.learn.loop import margins_of
+from leanline.learn.arrays import margins_of
 from leanline.model.contributions import Contributions
 from leanline.model.importance import FEWEST_ROWS, Labelled, importance
 from leanline.model.plan import Plan

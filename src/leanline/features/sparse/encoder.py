@@ -19,15 +19,15 @@ from leanline.features.rows import (
     RowWriter,
     blank_names,
 )
-from leanline.features.sparse.dict_words import as_name, words_of
-from leanline.features.sparse.heads import EXPLANATIONS, Fault, Heads
+from leanline.features.sparse.dicts import vw_line
+from leanline.features.sparse.heads import EXPLANATIONS, Fault, new_heads
 from leanline.features.sparse.matrix import encode_matrix
 from leanline.features.sparse.svmlight import parse_svmlight
 from leanline.features.sparse.vw import parse_vw
 from leanline.features.sparse.window import new_window
 from leanline.jit import F64, U8
 from leanline.read.batches import SPACE, Batch, Mark, padded
-from leanline.read.dicts import DictTable, Row
+from leanline.read.dicts import DictTable
 from leanline.read.lines import Lines, MatrixRows
 from leanline.read.spelling import cell_text
 
@@ -63,15 +63,11 @@ def encode_sparse(batch: Batch, label: str, detail: Detail, learning: bool = Tru
     if isinstance(batch, MatrixRows):
         return _from_matrix(batch, detail)
     assert isinstance(batch, DictTable)
-    text = "".join(_vw_line(row, label, learning) for row in batch.rows()).encode(errors="replace")
-    examples = _parse(
-        batch,
-        padded(text + b"\r\0"),
-        len(text),
-        np.empty(batch.size + 1, np.int32),
-        parse_vw,
-        detail,
-    )
+    if (text := batch.as_lines.get((label, learning))) is None:
+        lines = "".join(vw_line(row, label, learning) for row in batch.rows())
+        text = batch.as_lines[label, learning] = lines.encode(errors="replace")
+    data, places = padded(text + b"\r\0"), np.empty(batch.size + 1, np.int32)
+    examples = _parse(batch, data, len(text), places, parse_vw, detail)
     examples.override_weights()
     examples.reject(np.array(list(batch.faults), np.int64), batch.faults.__getitem__)
     return examples
@@ -106,10 +102,8 @@ def _guess_words(data: U8, size: int) -> int:
 
 
 def _parse(batch: Batch, data: U8, size: int, lines: Any, parse: Any, detail: Detail) -> Examples:
-    most, weighted = len(lines), isinstance(batch, Lines) and batch.weighted
-    spans = np.zeros((most, 3), np.int64), np.zeros((most, 2), np.int64)
-    heads = Heads(np.empty((3, most)), lines, *spans, np.zeros(2, np.int64), weighted)
-    writer = RowWriter(most, _guess_words(data, size), blank_names(size // 16, data), detail)
+    heads = new_heads(lines, isinstance(batch, Lines) and batch.weighted)
+    writer = RowWriter(len(lines), _guess_words(data, size), blank_names(size // 16, data), detail)
     rows, done = writer.fill(parse, new_window(size), heads)
     if not done:
         raise batch.error(rows, TOO_MANY_FEATURES)
@@ -147,8 +141,3 @@ def _from_matrix(batch: MatrixRows, detail: Detail) -> Examples:
         rows = np.searchsorted(indptr, wild, "right") - 1
         examples.reject(rows, lambda _: "a value is NaN, infinity or not below 1e100")
     return examples
-
-
-def _vw_line(row: Row, label: str, learning: bool) -> str:
-    words = (f"|{space} {name}:{text}" for space, name, text in words_of(row, label, learning))
-    return " ".join([as_name(cell_text(row.get(label))), *words]) + " |\n"

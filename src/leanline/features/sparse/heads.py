@@ -48,6 +48,12 @@ class Heads(NamedTuple):
     """Whether an svmlight label may be `label:weight`."""
 
 
+def new_heads(lines: I32, weighted: bool = False) -> Heads:
+    """For as many rows as `lines` has room for."""
+    spans = np.zeros((len(lines), 3), np.int64), np.zeros((len(lines), 2), np.int64)
+    return Heads(np.empty((3, len(lines))), lines, *spans, np.zeros(2, np.int64), weighted)
+
+
 @inline
 def is_line_end(byte: int) -> bool:
     return (byte == LF) | (byte == CR)
