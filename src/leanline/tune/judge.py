@@ -75,6 +75,9 @@ class Judge:
     """Whether, before each stretch, a new model learns all the earlier rows in a random order."""
     passes: int = 1
     """Over those earlier rows."""
+    is_counted: bool = False
+    """Whether a row stands for all that have its features and label. Its twin with another label
+    must then be held out with it, or it would look as if learning did harm."""
     baselines: tuple[float, ...] | None = None
     """In place of the rules' own, which may know the later rows."""
     ceiling: float = math.inf
@@ -118,11 +121,15 @@ class Judge:
         return state
 
     @functools.cached_property
+    def _judged(self) -> Sample:
+        return self.sample.twins_together() if self.is_counted else self.sample
+
+    @functools.cached_property
     def _earlier(self) -> list[SlotRows]:
         """What a new model learns before each stretch, unless one model goes on through them."""
         if not self.shuffles and self.passes == 1:
             return []
-        return [self.sample.in_order(self._order(cut)) for cut in self.cuts[:-1]]
+        return [self._judged.in_order(self._order(cut)) for cut in self.cuts[:-1]]
 
     def _order(self, stop: int) -> I64:
         order = np.random.default_rng(stop).permutation if self.shuffles else np.arange
@@ -179,7 +186,7 @@ class Judge:
         """Of the rows after the first cut. None if the rule diverges."""
         if self.is_progressive:
             return self.progressive_outcomes(rule)
-        rows, state = self.sample.rows, None
+        rows, state = self._judged.rows, None
         later, spare = (
             np.empty((len(self.sample) * n, rule.outcome_size)) for n in (1, self.passes)
         )
@@ -198,7 +205,7 @@ class Judge:
         return later
 
     def losses(self, outcomes: F64_2) -> F64:
-        judged, weights = outcomes[self.cuts[0] :], self.sample.rows.weights[self.cuts[0] :]
+        judged, weights = outcomes[self.cuts[0] :], self._judged.rows.weights[self.cuts[0] :]
         losses = np.minimum(judged[:, LOSS] - judged[:, LEAST], self.ceiling) * weights
         count = LONG_BLOCKS if self.is_ordered else BLOCKS
         blocks = np.arange(len(losses)) * count // max(len(losses), 1)

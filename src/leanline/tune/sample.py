@@ -121,6 +121,13 @@ class Sample:
         """For trials alone, since `plain` stays as it is."""
         return replace(self, rows=self.in_order(np.random.default_rng(0).permutation(len(self))))
 
+    def twins_together(self) -> Self:
+        """With each row moved up to the first that has its features. For trials alone."""
+        rows, owners = self.rows, np.repeat(np.arange(len(self)), np.diff(self.rows.indptr))
+        marks = np.sin(rows.slots[: self.entries]) * rows.values[: self.entries]
+        codes, _ = distinct(np.bincount(owners, marks, len(self)).view(np.uint64))
+        return replace(self, rows=self.in_order(np.argsort(codes, kind="stable")))
+
     def in_order(self, order: I64) -> SlotRows:
         """These of its rows."""
         rows = _room_for(self.rows, np.append(0, np.diff(self.rows.indptr)[order].cumsum()))

@@ -87,8 +87,9 @@ class Search:
             passes = min(_usual_count(sample.rows.weights), REPEATED_ROWS // opening.rows)
             self._plan = plan.choosing(passes=passes) if passes > 1 else plan
         if passes and (passes := min(passes, REPEATED_ROWS // max(len(sample), 1))) > 1:
-            shuffles = bool(known.shuffle) or "passes" in self._plan.chosen
-            self._judge = self._judge.but(passes=passes, shuffles=shuffles)
+            is_counted = "passes" in self._plan.chosen
+            shuffles = bool(known.shuffle) or is_counted
+            self._judge = self._judge.but(passes=passes, shuffles=shuffles, is_counted=is_counted)
         if start and start.rows > MATURE * opening.rows:
             self._judge = self._judge.but(doubts=MATURE_DOUBTS)
 
