@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from leanline.errors import DataError
-from leanline.jit import F64, I32, U8, inline
-from leanline.jit.memory import PADDING
+from leanline.jit import F64, I32, U8, inline, kernel
+from leanline.jit.memory import PADDING, count_bits, equal_bits, first_bits, list_bits
 from leanline.read.options import Request, fold
 from leanline.read.spelling import cell_text
 
@@ -64,6 +64,27 @@ class Cells(NamedTuple):
     """The bytes at the end of each cell that only separate it from the next."""
 
 
+def cells_by_rows(data: U8, offsets: I32, rows: int, width: int) -> Cells:
+    """Each is followed by one separator."""
+    firsts, shapes = np.arange(0, rows * width, width, dtype=np.int32), np.zeros(rows, np.int32)
+    return Cells(data, offsets[: rows * width + 1], firsts, 1, shapes, gap=1)
+
+
+@kernel
+def list_cells(data: U8, size: int, a: int, b: int, c: int, offsets: I32) -> int:
+    """Fill in the offsets of cells that end in any of three bytes, and return their count. That is
+    -1 unless `offsets` has `PADDING` more room than they need."""
+    count = offsets[0] = 0
+    for at in range(0, size, 64):
+        if count + PADDING >= len(offsets):
+            return -1
+        ends = equal_bits(data, at, a) | equal_bits(data, at, b) | equal_bits(data, at, c)
+        ends &= first_bits(size - at)
+        list_bits(offsets, count + 1, ends, at + 1)
+        count += count_bits(ends)
+    return count
+
+
 class Shape(NamedTuple):
     names: tuple[str, ...]
     forms: tuple[int, ...]
@@ -80,8 +101,8 @@ class Grid:
     def text(self, cell: int, form: int = PLAIN) -> str:
         if form == BINARY:
             return cell_text(struct.unpack("<d", self.raw(cell))[0])
-        text = self.raw(cell).decode(errors="replace") if cell >= 0 else ""
-        return text.strip("\0").strip()
+        raw = self.raw(cell)[: -self.cells.gap or None] if cell >= 0 else b""
+        return raw.decode(errors="replace").strip("\0").strip()
 
     def composed(self) -> "Grid":
         """The grid with accents composed, so that both ways to write one are the same value."""

@@ -1,13 +1,11 @@
-"""CSV and TSV, parsed by Arrow a block at a time."""
+"""CSV and TSV, a block at a time."""
 
-import contextlib
 import functools
 import logging
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from leanline.errors import DataError, counted
 from leanline.jit import I32, U8, kernel
@@ -26,17 +24,14 @@ from leanline.read.batches import (
     trimmed,
 )
 from leanline.read.blocks import LONGEST_LINE, Block, Blocks
-from leanline.read.columns import binary_array, column_cells
+from leanline.read.columns import binary_array, from_numpy
 from leanline.read.layout import Layout, TooFewRowsError, find_layout
 from leanline.read.options import Request, find_name
-from leanline.read.records import TAB, UNCLOSED, Dialect, Records, find_records
+from leanline.read.records import TAB, UNCLOSED, Dialect, Records, find_records, plain_cells
 
 log = logging.getLogger("leanline")
 
 _OPENING_BYTES = 1 << 18
-
-_CHUNK, _CHUNK_A_COLUMN = 1 << 20, 1 << 13
-"""Arrow passes over a chunk once for each column, so it should fit in the cache."""
 
 
 def read_header(blocks: Blocks, request: Request, likely: str) -> Layout:
@@ -96,18 +91,11 @@ class DelimitedTable(Table):
         self.source, self.names = block.source, layout.names
         self._block, self._dialect, self._found = block, dialect, records
         block.check_encoding()
-        table = None
-        if records is None and dialect.width > 1:
-            chunk = max(_CHUNK, _CHUNK_A_COLUMN * dialect.width)
-            with contextlib.suppress(pa.ArrowInvalid):  # a ragged or very long row
-                table = _parse(block.data[: block.size], dialect._replace(quoted=False), chunk)
-        if table is None:
-            table = _parse(self._records.text, dialect, len(self._records.text) + 1)
-            widths = self._records.widths
+        if records or (cells := plain_cells(block, dialect)) is None:
+            cells, widths = self._records.cells, self._records.widths
             bad = np.flatnonzero(widths != dialect.width).tolist()
             self.faults = {row: _describe(int(widths[row]), dialect.width) for row in bad}
-        self.size = table.num_rows
-        cells = column_cells([c for column in table.columns for c in column.chunks], self.size)
+        self.size = len(cells.firsts)
         self._grid = Grid(cells, [Shape(layout.names, layout.forms)])
         kinds = np.empty(self.size, np.uint8)
         if _find_idle_rows(cells, *_header_cells(layout.names), layout.can_repeat, kinds):
@@ -121,7 +109,7 @@ class DelimitedTable(Table):
 
     @property
     def nbytes(self) -> int:
-        return 2 * self._block.size + self._grid.cells.offsets.nbytes
+        return (2 if self._found else 1) * self._block.size + self._grid.cells.offsets.nbytes
 
     def grid(self, wants: Callable[[str], Want]) -> Grid:
         return self._grid.composed() if self._block.foreign else self._grid
@@ -129,8 +117,10 @@ class DelimitedTable(Table):
     def column(self, name: str) -> pa.Array | None:
         if (at := find_name(name, self._grid.shapes[0].names)) is None:
             return None
-        ends = self._grid.cells.offsets[at * self.size : (at + 1) * self.size + 1]
-        return binary_array(ends, self._grid.cells.data, pa.string())
+        data, offsets, firsts, *_ = self._grid.cells
+        spans = np.column_stack([offsets[firsts + at], offsets[firsts + at + 1] - np.int32(1)])
+        with_the_rest = binary_array(np.append(np.int32(0), spans), data, pa.string())
+        return with_the_rest.take(from_numpy(np.arange(1, spans.size, 2)))
 
     def place(self, row: int) -> str:
         return self._block.place(self._records.lines[row])
@@ -149,26 +139,6 @@ def _describe(found: int, width: int) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def _options(
-    dialect: Dialect,
-) -> tuple[list[str], pyarrow.csv.ParseOptions, pyarrow.csv.ConvertOptions]:
-    names = [str(i) for i in range(dialect.width)]
-    parse = pyarrow.csv.ParseOptions(
-        delimiter=chr(dialect.delimiter),
-        quote_char='"' if dialect.quoted else False,
-        newlines_in_values=dialect.quoted,
-    )
-    return names, parse, pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()))
-
-
-def _parse(text: U8, dialect: Dialect, chunk: int) -> pa.Table:
-    names, parse, convert = _options(dialect)
-    read = pyarrow.csv.ReadOptions(use_threads=False, block_size=chunk, column_names=names)
-    source = pa.BufferReader(pa.py_buffer(text if len(text) else b"\n"))
-    return pyarrow.csv.read_csv(source, read, parse, convert)
-
-
-@functools.lru_cache(maxsize=16)
 def _header_cells(names: tuple[str, ...]) -> tuple[U8, I32]:
     encoded = [name.encode() for name in names]
     return padded(b"".join(encoded)), np.cumsum([0, *map(len, encoded)], dtype=np.int32)
@@ -182,8 +152,8 @@ def _find_idle_rows(cells: Cells, header: U8, ends: I32, can_repeat: bool, kinds
         blank, repeat = True, can_repeat
         position = 0
         while (blank or repeat) and position < len(ends) - 1:
-            cell = row + position * cells.stride
-            start, end = trimmed(cells.data, cells.offsets[cell], cells.offsets[cell + 1])
+            cell = cells.firsts[row] + position
+            start, end = trimmed(cells.data, cells.offsets[cell], cells.offsets[cell + 1] - 1)
             blank &= start == end
             repeat &= end - start == ends[position + 1] - ends[position]
             for i in range(end - start if repeat else 0):

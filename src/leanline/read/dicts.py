@@ -12,9 +12,21 @@ import numpy as np
 import pyarrow as pa
 
 from leanline.errors import DataError
-from leanline.jit import F64, I32, U8, kernel
-from leanline.jit.memory import equal_bits, first_bits, trailing_zeros
-from leanline.read.batches import PLAIN, Cells, Grid, Job, Mark, Shape, Source, Table, Want, padded
+from leanline.jit import F64, I32
+from leanline.jit.memory import PADDING
+from leanline.read.batches import (
+    PLAIN,
+    Cells,
+    Grid,
+    Job,
+    Mark,
+    Shape,
+    Source,
+    Table,
+    Want,
+    list_cells,
+    padded,
+)
 from leanline.read.columns import string_array
 from leanline.read.options import Request, find_name
 from leanline.read.spelling import cell_text, members_of
@@ -72,20 +84,6 @@ def _rows_text(rows: Sequence[Row]) -> tuple[Sequence[Row], str]:
         return rows, text
     rows, texts = zip(*map(row_text, rows), strict=True)
     return rows, "\0".join(itertools.compress(texts, rows))
-
-
-@kernel
-def split_cells(data: U8, size: int, offsets: I32) -> bool:
-    """Fill `offsets` from the zero bytes. Returns False if some were inside cells."""
-    cell = offsets[0] = 0
-    for at in range(0, size, 64):
-        zeros = equal_bits(data, at, 0) & first_bits(size - at)
-        while zeros:
-            cell += 1
-            offsets[min(cell, len(offsets) - 1)] = at + trailing_zeros(zeros) + 1
-            zeros &= zeros - np.uint64(1)
-    offsets[len(offsets) - 1] = size + 1
-    return bool(cell == len(offsets) - 2)
 
 
 def shape_of(keys: tuple[Any, ...]) -> Shape:
@@ -156,8 +154,9 @@ class DictTable(Table):
         # A lone surrogate is half a character, which JSON can write and UTF-8 cannot.
         text, firsts = joined.encode(errors="replace"), np.zeros(len(shapes) + 1, np.int32)
         np.cumsum(np.array([*map(len, keys)], np.int32)[shapes], out=firsts[1:])
-        data, offsets = padded(text), np.empty(firsts[-1] + 1, np.int32)
-        if not split_cells(data, len(text), offsets):
+        data, offsets = padded(text), np.empty(firsts[-1] + 1 + PADDING, np.int32)
+        count, offsets = list_cells(data, len(text) + 1, 0, 0, 0, offsets), offsets[:-PADDING]
+        if count != firsts[-1]:  # some zero bytes are inside cells
             cells = (cell_text(value) for row in self.rows() for value in flattened(row).values())
             offsets[:] = np.cumsum([0, *(len(c.encode(errors="replace")) + 1 for c in cells)])
         grid = Grid(Cells(data, offsets, firsts[:-1], 1, shapes, gap=1), list(map(shape_of, keys)))

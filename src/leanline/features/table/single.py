@@ -12,8 +12,8 @@ from leanline.features.schema import Schema
 from leanline.features.table.kernel import Encoding, Steps, encode_table, new_encoding
 from leanline.features.table.time_formats import as_iso
 from leanline.jit.memory import PADDING
-from leanline.read.batches import Cells
-from leanline.read.dicts import Row, row_text, shape_of, split_cells
+from leanline.read.batches import Cells, list_cells
+from leanline.read.dicts import Row, row_text, shape_of
 from leanline.read.spelling import cell_text
 
 LONGEST_ROW, MOST_CROSSED = 1 << 16, 1 << 13
@@ -77,14 +77,15 @@ class SingleEncoder:
             if text.isascii()
             else unicodedata.normalize("NFC", text).encode(errors="replace")
         )
-        if len(raw) > LONGEST_ROW or len(names) > LONGEST_ROW:
+        if len(raw) >= LONGEST_ROW or len(names) > LONGEST_ROW:
             return None
         if learning and unknown and any(row[key] is not None for key in unknown):
             return None
         if prepared is not self._latest:
             self._latest, self._names_view[: len(names)] = prepared, names
         self._view[: len(raw)] = raw
-        if not split_cells(self._data, len(raw), cells.offsets):
+        self._view[len(raw)] = 0
+        if list_cells(self._data, len(raw) + 1, 0, 0, 0, cells.offsets) != len(keys):
             return None
         faults = work.faults
         faults[1] = 0
@@ -104,7 +105,7 @@ class SingleEncoder:
         columns, zero, self._keys = self.schema.columns, np.zeros(1, np.int32), held
         binding = columns.bind(shape_of(keys))
         program = columns.program([binding], learning=False)
-        cells = Cells(self._data, np.zeros(len(keys) + 1, np.int32), zero, 1, zero, gap=1)
+        cells = Cells(self._data, np.zeros(len(keys) + 1 + PADDING, np.int32), zero, 1, zero, gap=1)
         work = new_encoding(program.scales, 1, len(keys), np.zeros(0, np.uint8), False)
         unknown = tuple(keys[at] for at in binding.unknown)
         names = program.names[:-PADDING].tobytes()
