@@ -116,7 +116,7 @@ def _plan_for(
         log.warning(
             "left out the columns that are empty throughout the sample: %s", ", ".join(empty)
         )
-    known = Circumstances(label_counts=opening.all_label_counts(), merged=True)
+    known = Circumstances(label_counts=opening.all_label_counts(), lean=True)
     # Neither an average nor forgetting outlasts a merge.
     plan = first_plan(old.given, opening, known) if old.is_blank else old
     plan = plan.choosing(**{name: None for name in ("average", "forget") if name in plan.chosen})

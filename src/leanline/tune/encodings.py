@@ -9,7 +9,8 @@ import numpy as np
 from leanline.features.keys import distinct, seed_and_group
 from leanline.features.table import parts
 from leanline.model.plan import Plan
-from leanline.tune.sample import Encoded
+from leanline.tune.opening import Opening
+from leanline.tune.sample import Encoded, Picked
 from leanline.tune.screening import Factor, Residuals, constant_factor, factors_of
 
 LEAST_NATS = 3.0
@@ -23,6 +24,9 @@ FEW_VALUES = 12
 
 SCREENED_ROWS = 1 << 16
 
+MANY_NUMBERS, STRONGEST = 32, 16
+"""Of many, those that say most alone keep the parts that crosses need."""
+
 
 class Gains(NamedTuple):
     by_range: float
@@ -35,9 +39,20 @@ def with_parts(plan: Plan, chosen: Mapping[str, int]) -> Plan:
     options = dict(option.rsplit("=", 1) for option in plan.chosen.get("parts", ()))
     for name, bits in chosen.items():
         options[glob.escape(name)] = parts.spelled(bits, columns[name].role)
-        if bits == parts.USUAL[columns[name].role]:
+        usual = parts.USUAL[columns[name].role]
+        if bits == (parts.LINE if "*" in options and columns[name].role == "number" else usual):
             del options[glob.escape(name)]
     return plan.recoding(parts=[f"{name}={spelled}" for name, spelled in options.items()])
+
+
+def is_wide(plan: Plan, opening: Opening, picked: Picked) -> bool:
+    """Whether it has so many numbers that trials can't afford all their parts on all the rows."""
+    is_cut = sum(len(rows) for _, rows in picked) < opening.rows
+    return is_cut and len(open_columns(plan, "number")) > MANY_NUMBERS
+
+
+def with_lines(plan: Plan) -> Plan:
+    return plan.recoding(parts=["*=line"])
 
 
 def open_columns(plan: Plan, role: str) -> list[str]:
@@ -78,6 +93,16 @@ class Numbers:
         """Whether a later row is likely to have a value that an earlier one had."""
         keys = self._values[name].keys
         return 2 * len(distinct(keys)[1]) < len(keys)
+
+    def keep_promising(self, untrained: Residuals, beyond_lines: Residuals) -> None:
+        alone, rest = self.gains(untrained, self.names), self.gains(beyond_lines, self.names)
+        strongest = sorted(self.names, key=lambda name: -max(alone[name]))[:STRONGEST]
+        self.names = [
+            name
+            for name in self.names
+            if parts_that_help(rest[name]) != parts.LINE
+            or (name in strongest and max(alone[name]) > LEAST_NATS)
+        ]
 
     def gains(self, residuals: Residuals, names: Iterable[str]) -> dict[str, Gains]:
         rows = min(self._rows, residuals.rows)

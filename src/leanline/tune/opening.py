@@ -1,7 +1,10 @@
 """Rows that are held in memory while a plan is chosen for them."""
 
 import collections
+import copy
+import functools
 import sys
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +42,8 @@ class Opening:
         given, searched = plan.given, plan.is_blank and plan.needs_search
         self.held: list[Held] = []
         self.labelled = self.nbytes = 0
+        self.share = 1.0
+        """Of the stream's rows, that count here."""
         self.limit = ROWS if searched else SAMPLE_ROWS if plan.is_blank else LATER_ROWS
         self._most_bytes = self._handy_bytes = given.memory_bytes + BYTES
         if given.opening and plan.is_blank:
@@ -78,6 +83,19 @@ class Opening:
                 parts.append((held.batch, rows[wanted[start:stop] - first]))
                 first += len(rows)
         return parts
+
+    def among(self, takes: Callable[[str], bool]) -> "Opening":
+        """With only the rows that have such labels."""
+        some, takes = copy.copy(self), functools.cache(takes)
+        some.held, some.labelled, some.nbytes = [], 0, 0
+        for held, (_, rows) in zip(self.held, self.spaced(self.rows), strict=False):
+            labels, codes = copy.copy(held.labels), held.labels.codes[rows]
+            is_taken = np.array([*map(takes, labels.names)], bool)
+            labels.codes = np.full_like(labels.codes, -1)
+            labels.codes[rows] = np.where(is_taken[codes], codes, -1)
+            some.add(held._replace(labels=labels))
+        some.share = some.rows / self.rows
+        return some
 
     def label_counts(self, most: int) -> collections.Counter[str]:
         counts: collections.Counter[str] = collections.Counter()

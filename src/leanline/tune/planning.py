@@ -19,6 +19,7 @@ from leanline.read.batches import Table
 from leanline.read.dicts import DictTable
 from leanline.settings import Settings
 from leanline.tune import scale as scales
+from leanline.tune.classes import has_too_many_classes, searched_among_few
 from leanline.tune.doubts import doubts
 from leanline.tune.identifiers import identifiers
 from leanline.tune.judge import Judge
@@ -92,6 +93,8 @@ def first_plan(
 
     if plan.is_self_tuned and (left_out := identifiers(blank, plan.schema, opening)):
         plan = plan.recoding(ignore=list(map(glob.escape, left_out))).finding(left_out=left_out)
+    if has_too_many_classes(plan, opening):
+        return searched_among_few(plan, opening, known)
     search = Search(plan, opening, known, None)
     if baseline == "auto" and plan.loss.task != "multiclass":
         search.start_at_the_base_rate()

@@ -18,7 +18,10 @@ def reasons(plan: Plan) -> list[str]:
     if rows := found.get("searched_rows"):
         used = "the next row" if found.get("horizon") == 1 else "later rows"
         after = f" after row {found['revised_at']:,}" if "revised_at" in found else ""
-        lines.append(f"chose the settings that best predicted {used}, on {rows:,} rows{after}")
+        some = f" of {found['searched_classes']} classes" if "searched_classes" in found else ""
+        lines.append(
+            f"chose the settings that best predicted {used}, on {rows:,} rows{after or some}"
+        )
     for name, what in found.get("left_out", {}).items():
         lines.append(f"left out {name}, a {what} that no later row will share. A role keeps it")
     if ids := chosen.get("category"):

@@ -13,7 +13,7 @@ import numpy as np
 from leanline.features.keys import distinct
 from leanline.features.rows import Rows
 from leanline.features.table.knots import SHARE
-from leanline.jit import F64, F64_2, I64, U64, inline, kernel
+from leanline.jit import F64, F64_2, I32, I64, I64_2, U64, inline, kernel
 from leanline.learn.arrays import SLOPE, SlotRows, predictions_of
 from leanline.learn.losses.rule import Loss
 from leanline.tune.scale import typical
@@ -45,22 +45,38 @@ def constant_factor(rows: int) -> Factor:
     return Factor(np.arange(rows + 1), np.zeros(rows, np.uint64), np.ones(rows))
 
 
+@kernel
+def _sort_by_group(
+    rows: Rows, codes: I32, least: F64, indptrs: I64_2, starts: I64, keys: U64, values: F64
+) -> None:
+    """Each group's entries go to its own place from `starts`, unless they are below its `least`."""
+    for row in range(indptrs.shape[0] - 1):
+        for code in range(len(starts)):
+            indptrs[row + 1, code] = indptrs[row, code]
+        for at in range(rows.indptr[row], rows.indptr[row + 1]):
+            code = codes[at]
+            to = starts[code] + indptrs[row + 1, code]
+            keys[to], values[to] = rows.keys[at], rows.values[at]
+            indptrs[row + 1, code] += rows.values[at] >= least[code]
+
+
 def factors_of(rows: Rows, count: int, numbers: Collection[int]) -> dict[int, Factor]:
     """For each group in the first rows. One that is among `numbers` stands at its nearest knot."""
-    places = np.flatnonzero(rows.groups[: rows.indptr[count]] & 1)
-    codes, firsts = distinct(rows.groups[places].astype(np.uint64))
-    groups, ends = rows.groups[places[firsts]].tolist(), np.bincount(codes).cumsum()
-    places = places[np.argsort(codes.astype(np.min_scalar_type(len(groups))), kind="stable")]
-    owners = np.repeat(np.arange(count, dtype=np.int32), np.diff(rows.indptr[: count + 1]))
+    codes, firsts = distinct(rows.groups[: rows.indptr[count]].astype(np.uint64))
+    groups, sizes = rows.groups[firsts].tolist(), np.bincount(codes)
+    least = [SHARE / 2 if g in numbers else -np.inf if g & 1 else np.inf for g in groups]
+    indptrs, starts = np.zeros((count + 1, len(groups)), np.int64), sizes.cumsum() - sizes
+    keys, values = np.empty(len(codes), np.uint64), np.empty(len(codes))
+    _sort_by_group(rows, codes, np.array(least, float), indptrs, starts, keys, values)
     found = {}
-    for group, own in zip(groups, np.split(places, ends[:-1]), strict=False):
+    for group, start, indptr in zip(groups, starts, indptrs.T.copy(), strict=True):
+        own = values[start : start + indptr[-1]]
         if group in numbers:
-            own = own[rows.values[own] >= SHARE / 2]
-            values = np.ones(len(own))
+            own[:] = 1
         else:
-            values = np.clip(rows.values[own] / typical(rows.values[own[:1024]]), -10, 10)
-        indptr = np.append(0, np.bincount(owners[own], minlength=count).cumsum())
-        found[group] = Factor(indptr, rows.keys[own], values)
+            np.clip(own / typical(own[:1024]), -10, 10, out=own)
+        if group & 1:
+            found[group] = Factor(indptr, keys[start : start + len(own)], own)
     return found
 
 

@@ -36,7 +36,7 @@ LEAST_GAIN = 0.005
 
 REPEATED_ROWS, MOST_PASSES = 1 << 18, 64
 """Limits on the passes that the search chooses, and that its trials make."""
-PILOT_ENTRIES = 1 << 19
+PILOT_WORK = 1 << 19
 
 MATURE, MATURE_DOUBTS = 8, 3.0
 """A model that has learned so many times the rows at hand is changed only on sure evidence."""
@@ -63,8 +63,8 @@ class Circumstances(NamedTuple):
     """None if the search may choose."""
     one_by_one: bool = False
     """Whether the rows come through `learn_one`."""
-    merged: bool = False
-    """Whether shards will learn apart, so that the state can hold only what merges."""
+    lean: bool = False
+    """Whether the state is to hold the method's own fields alone, as when shards are merged."""
 
 
 class Search:
@@ -78,9 +78,13 @@ class Search:
         self._plan, self._opening, self._known = plan, opening, known
         self._is_revision = "searched_rows" in plan.findings or start is not None
         self._picked = opening.spaced(affordable_rows(plan, opening))
+        self._recodes = plan.is_self_tuned and not self._is_revision
+        self._is_wide = self._recodes and encodings.is_wide(plan, opening, self._picked)
+        if self._is_wide:
+            plan = self._plan = encodings.with_lines(plan)
         self._seed = 0 if known.shuffle and not known.in_time else None
         sample, horizon = self._sample(plan), plan.given.horizon or known.horizon
-        horizon = horizon and math.ceil(horizon * len(sample) / opening.rows)
+        horizon = horizon and math.ceil(horizon * len(sample) * opening.share / opening.rows)
         is_ordered, shuffles = scales.has_order(sample.rows.labels), known.in_time
         self._judge = Judge(sample, horizon, start, is_ordered, shuffles)
         if (passes := known.passes) is None and plan.is_self_tuned and not (start or horizon):
@@ -143,11 +147,11 @@ class Search:
 
     def _may_forget(self) -> bool:
         is_open = self._plan.is_self_tuned and self._plan.given.forget is None
-        return is_open and not self._known.merged
+        return is_open and not self._known.lean
 
     def _may_average(self) -> bool:
         is_open = self._plan.is_self_tuned and self._plan.given.average is None
-        is_possible = not (self._known.merged or self._is_revision or self._judge.is_progressive)
+        is_possible = not (self._known.lean or self._is_revision or self._judge.is_progressive)
         expected = self._opening.rows * (2 if self._opening.is_full else 1)
         return is_open and is_possible and expected < averaging.LENGTH
 
@@ -167,11 +171,12 @@ class Search:
                 self._plan = plan.finding(order_cost=shuffled.best.gain_over(in_order))
 
     def _choose_features(self) -> None:
-        before, numbers = self._climber, None
-        recodes = self._plan.is_self_tuned and not self._is_revision
+        before, numbers, recodes = self._climber, None, self._recodes
         if recodes and encodings.open_columns(self._plan, "number"):
             encode = functools.partial(Encoded.of, picked=self._picked, seed=self._seed)
             numbers = encodings.Numbers(self._plan, encode)
+            if self._is_wide:
+                self._enrich(numbers)
             self._recode_whole_numbers(numbers)
         if recodes and (texts := encodings.open_columns(self._plan, "text")):
             for part in parts.PAIRS, parts.SUBWORDS:
@@ -198,9 +203,9 @@ class Search:
     def _shows_promise(self, plan: Plan) -> bool:
         """Whether features that multiply the work gain anything on a part of a large sample."""
         climber, sample = self._climber, self._climber.judge.sample
-        if sample.entries < 2 * PILOT_ENTRIES:
+        if (work := sample.entries * len(plan.baselines)) < 2 * PILOT_WORK:
             return True
-        picked = self._opening.spaced(len(sample) * PILOT_ENTRIES // sample.entries + 1)
+        picked = self._opening.spaced(len(sample) * PILOT_WORK // work + 1)
         before, after = (climber.on(Sample.of(p, picked, self._seed)) for p in (self._plan, plan))
         return after.fine_tune().gain_over(before.fine_tune()) > 0
 
@@ -210,6 +215,14 @@ class Search:
             rival = self._climber.on(sample)
             if rival.fine_tune().gain_over(self._climber.fine_tune(), doubts) > least_gain:
                 self._plan, self._climber = plan, rival
+
+    def _enrich(self, numbers: encodings.Numbers) -> None:
+        """Of many numbers that began as straight lines, go on with those that may need more."""
+        judge, rule = self._climber.judge, self._climber.best.rule
+        numbers.keep_promising(judge.residuals(rule, untrained=True), judge.residuals(rule))
+        usual = dict.fromkeys(numbers.names, parts.USUAL["number"])
+        self._plan = encodings.with_parts(self._plan, usual)
+        self._climber = self._climber.on(self._sample(self._plan))
 
     def _recode_whole_numbers(self, numbers: encodings.Numbers) -> None:
         if not (names := list(filter(numbers.has_many_values, numbers.names))):
@@ -243,7 +256,8 @@ class Search:
             return
         plan = self._plan
         crossed = {name for cross in plan.schema.resolved_crosses for name in cross}
-        names = [n for n in encodings.open_columns(plan, "number") if not crossed & {n, "*"}]
+        roles = plan.schema.roles
+        names = [n for n in numbers.names if roles[n] == "number" and not crossed & {n, "*"}]
         plan = self._plan = encodings.with_parts(plan, dict.fromkeys(names, parts.USUAL["number"]))
         if not names:
             return

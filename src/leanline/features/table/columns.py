@@ -119,6 +119,7 @@ class Columns(Mapping[str, Column]):
         self._by_name: dict[str, Column] = {}
         self._by_fold: dict[str, str] = {}
         self._bindings: dict[Shape, Binding] = {}
+        self._latest: tuple[object, Program] | None = None
 
     def __getitem__(self, name: str) -> Column:
         return self._by_name[name]
@@ -132,7 +133,7 @@ class Columns(Mapping[str, Column]):
     def updated(self, columns: Iterable[Column]) -> Self:
         """With these added, or in place of those that have their names and roles."""
         changed, new = {column.name: column for column in columns}, copy.copy(self)
-        new._by_name = self._by_name | changed
+        new._by_name, new._latest = self._by_name | changed, None
         new.derive |= any(c.format or c.role == "vector" for c in changed.values())
         if len(new) > len(self):
             new._by_fold = {fold(name): name for name in reversed(changed)} | self._by_fold
@@ -191,8 +192,14 @@ class Columns(Mapping[str, Column]):
         return Binding(tuple(order), positions, forms, label, weight, trials, unknown)
 
     def program(self, bindings: Sequence[Binding], learning: bool) -> Program:
-        """In learning, a number column whose role was inferred takes stray words too."""
+        """The caller's own copy. In learning, a number column whose role was inferred takes stray
+        words too."""
+        if not (latest := self._latest) or latest[0] != (bindings, learning):
+            latest = self._latest = (bindings, learning), self._program(bindings, learning)
+        steps, columns, scales, names = latest[1]
+        return Program(steps._replace(steps=steps.steps.copy()), columns, scales.copy(), names)
 
+    def _program(self, bindings: Sequence[Binding], learning: bool) -> Program:
         def joined(field: str) -> Iterator[Any]:
             return itertools.chain.from_iterable(getattr(b, field) for b in bindings)
 

@@ -1,6 +1,7 @@
 """Give roles to the columns that a sample of rows brings."""
 
 import fnmatch
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
@@ -14,8 +15,12 @@ from leanline.features.table.kernel import LISTS
 from leanline.features.table.roles import LIST, Profile, Sample
 from leanline.features.table.timestamps import FORMATTED
 from leanline.jit import I32
+from leanline.parallel import run_all
 from leanline.read.batches import Grid
 from leanline.read.options import fold, tidy_name
+
+WORTH_THREADS = 2000
+"""Rows."""
 
 Samples: TypeAlias = Sequence[tuple[Grid, I32]]
 """Grids, each with some of its rows."""
@@ -52,7 +57,7 @@ def new_columns(
 ) -> list[Column]:
     """The unknown columns that have values in the samples. If `scaled`, numbers take their scales
     from them too. If `provisional`, a column that is still ambiguous is a category for now."""
-    found, total = [], sum(len(rows) for _, rows in samples)
+    total = sum(len(rows) for _, rows in samples)
     unknown = unknown_columns(columns, samples)
     widest = max((len(shape.names) for grid, _ in samples for shape in grid.shapes), default=0)
     if unknown and len(columns) + len(unknown) > columns.most + widest:
@@ -60,7 +65,8 @@ def new_columns(
             f"the rows have brought over {columns.most:,} keys, the limit under this --memory. If "
             f"keys such as {quoted(next(reversed(unknown)))} are values, give them as a list"
         )
-    for name, sample in unknown.items():
+
+    def inferred(name: str, sample: Sample) -> Column | None:
         is_position = columns.vector_of(name) is not None
         given = columns.given_roles.value_for(name) or ("number" if is_position else None)
         may_be_time = given in (None, "timestamp")
@@ -75,11 +81,13 @@ def new_columns(
             role = "category", 0
         if role == ("category", 0) and (profile.kinds == LIST).any():
             role = "category", LISTS
-        if profile.count and role:
-            scale = knots.measured(profile.numbers()) if scaled and role[0] == "number" else ()
-            usual = 2 * profile.count > total and not is_position
-            found.append(Column(name, *role, usual, scale, form))
-    return found
+        if not profile.count or not role:
+            return None
+        scale = knots.measured(profile.numbers()) if scaled and role[0] == "number" else ()
+        return Column(name, *role, 2 * profile.count > total and not is_position, scale, form)
+
+    jobs = (functools.partial(inferred, *column) for column in unknown.items())
+    return list(filter(None, run_all(jobs, threads=total > WORTH_THREADS)))
 
 
 def check_options(columns: Columns, crosses: Iterable[Sequence[str]], names: Sequence[str]) -> None:
