@@ -163,7 +163,7 @@ class Model:
             self._chosen = self.stored
 
     def _learn_some(self, source: Source) -> None:
-        """A few rows of a stream, which are kept while the plan may be chosen again."""
+        """Some rows of a stream, which are kept while the plan may be chosen again."""
         with self._lock:
             self._chosen = None
             collections.deque((self._trainer or self._streaming(None)).take_now(source), 0)

@@ -6,6 +6,7 @@ import os
 import subprocess
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -146,3 +147,18 @@ def test_a_row_that_just_fills_its_arrays_leaves_room_for_a_vector():
     for count in range(1, 80):
         model = leanline.train([{"label": 1, "tags": list(range(count))}], **FIXED)
         assert model.features == count
+
+
+@pytest.mark.parametrize("part", ["line", "scaled", "raw"])
+def test_a_run_of_straight_lines_scores_as_its_columns_do_one_by_one(part):
+    rng = np.random.default_rng(0)
+    names, odd = [f"x{at}" for at in range(40)], [None, " 2", "$3", 0, 1e30, "n/a", 1.5e-7]
+    rows = [dict(zip(names, rng.normal(size=40).tolist(), strict=True)) for _ in range(400)]
+    for row in rows[200:]:
+        row[rng.choice(names)] = odd[rng.integers(len(odd))]
+    labelled = [row | {"label": at % 2} for at, row in enumerate(rows)]
+    model = leanline.train(labelled, parts=f"*={part}", number="*", **FIXED | {"l1": 0})
+    intercept, cells = model.margins([{"x0": None}]), [{n: r[n]} for r in rows for n in names]
+    expected = (model.margins(cells) - intercept).reshape(400, 40).sum(axis=1) + intercept
+    assert model.margins(rows) == pytest.approx(expected)
+    assert model.margins(pa.Table.from_pylist(rows[:200])) == pytest.approx(expected[:200])

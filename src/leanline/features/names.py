@@ -40,7 +40,7 @@ COLON, BAR, CARET, EQUALS = b":|^="
 NOT_TEXT = 0xFF
 """No UTF-8 text holds this byte. It ends a column's name, and opens a cross's."""
 
-_BIAS = 1 << 29
+COLUMN_SHIFT, _BIAS = 34, 1 << 29
 _POWER, _NEGATIVE_POWER = (int.from_bytes(text, "little") for text in (b"@2^", b"@-2^"))
 
 
@@ -67,7 +67,7 @@ def borrowed(kind: int, owner: Word, start: Word, size: Word) -> Word:
 @inline
 def numbered(kind: int, column: int, number: int) -> Word:
     """For FAR, the lowest bit of the number is a sign, and the rest is the power."""
-    return np.uint64(column << 34 | number + _BIAS << 4 | kind)
+    return np.uint64(column << COLUMN_SHIFT | number + _BIAS << 4 | kind)
 
 
 @inline

@@ -165,12 +165,20 @@ class DictTable(Table):
 
 class _Dicts(DictTable):
     def __init__(
-        self, source: Source, rows: Sequence[Any], first_row: int, weights: F64 | None = None
+        self,
+        source: Source,
+        rows: Sequence[Any],
+        first_row: int,
+        weights: F64 | None = None,
+        is_sparse: bool = False,
     ) -> None:
         super().__init__(source, len(rows))
         self._rows, self._first_row, self._weights = rows, first_row, weights
-        self._grid = self._read_cells()
-        self._nbytes = 3 * self._grid.cells.data.nbytes + 108 * len(self._grid.cells.offsets)
+        self._nbytes = 200 * sum(map(len, self.rows())) if is_sparse else self._cell_bytes()
+
+    def _cell_bytes(self) -> int:
+        cells = self.grid(lambda name: Want.TEXT).cells
+        return 3 * cells.data.nbytes + 108 * len(cells.offsets)
 
     @property
     def nbytes(self) -> int:
@@ -206,11 +214,14 @@ def dict_jobs(source: Source, items: Iterable[Any]) -> Iterator[Job]:
         yield functools.partial(_Dicts, source, batch, first)
 
 
-def dict_batch(rows: Sequence[Row], weights: Sequence[float] | None = None) -> Table:
-    """Rows that came one by one, perhaps with weights beside them."""
+def dict_batch(
+    rows: Sequence[Row], weights: Sequence[float] | None = None, is_sparse: bool = False
+) -> Table:
+    """Rows that came one by one, perhaps with weights beside them. For a model that `is_sparse`,
+    they become cells only if those are asked for."""
     source = DictSource(rows)
     source.skippable = False
-    return _Dicts(source, rows, 0, None if weights is None else np.array(weights, float))
+    return _Dicts(source, rows, 0, None if weights is None else np.array(weights, float), is_sparse)
 
 
 def require_row(row: Any) -> None:

@@ -151,7 +151,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             new = {n: usual[n] if settings[n] is None else settings[n] for n in changed}
             model._adjust(Settings(**new))
         self._given = copy.deepcopy(settings)
-        is_few = not whole and len(y) < FEW_ROWS
+        plan, is_few = model.stored.plan, not whole and len(y) < FEW_ROWS
+        is_settled = not (whole or plan.is_blank or plan.needs_search or plan.given.opening)
         if isinstance(X, pa.Table):
             data = X.append_column(_LABEL, [y]).append_column(_WEIGHT, [weights])
             order = (
@@ -161,7 +162,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         else:
             X, y = (X.copy(), y.copy()) if is_few else (X, y)  # they may be kept
             data = MatrixSource(X, y, weights, seed if whole and self.shuffle else None)
-        if is_few:
+        if is_few or is_settled:
             model._learn_some(*sources_of(data))
         else:
             model.learn(data, passes=passes, force=True)

@@ -105,7 +105,8 @@ class Changes:
             lines.append(f"took on the new class {listed(classes)}")
         for name, share in self.unseen.items():
             if share > self._unseen_before.get(name, 0) + MORE_UNSEEN:
-                lines.append(f"{share:.0%} of the first values of {name} were new to the model")
+                what = f"values of {name}" if name else "features"
+                lines.append(f"{share:.0%} of the first {what} were new to the model")
         if (now := summary.get("observed")) is not None and summary["rows"] >= FEWEST_ROWS:
             before = self._usual_rate
             spread = summary.get("rmse") or math.sqrt(abs(before * (1 - before)))

@@ -8,9 +8,10 @@ the first rows decide nothing for good.
 
 import collections
 import contextlib
+import functools
 import logging
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from leanline.errors import DataError
@@ -23,6 +24,7 @@ from leanline.interrupts import Interrupts
 from leanline.model.learner import Learner, Step
 from leanline.model.plan import SEARCH_GROWTH, Plan
 from leanline.model.single import SingleRows
+from leanline.read.ahead import read_ahead
 from leanline.read.batches import Batch, Source
 from leanline.read.dicts import BATCH_ROWS, Row, dict_batch
 from leanline.read.options import ReadOptions
@@ -64,13 +66,15 @@ class Trainer:
             yield from self.finish()
 
     def take_now(self, source: Source) -> Iterator[Step]:
-        """A few rows, which are learned at once."""
-        learner = self._learner
-        for job in source.jobs(learner.plan.schema.request(ReadOptions(), needs_label=True)):
-            batch = job()
-            yield from self.take(
-                as_held(batch, learner.plan) if self._relearns else learner.prepare(batch)
-            )
+        """Some rows of a stream, which are learned at once."""
+        learner, plan = self._learner, self._learner.plan
+        jobs = source.jobs(plan.schema.request(ReadOptions(), needs_label=True))
+        finish: Callable[[Batch], Item] = learner.prepare
+        if self._relearns:
+            finish = functools.partial(as_held, plan=plan)
+        with contextlib.closing(read_ahead([source], jobs, finish)) as items:
+            for item in (item for item in items if item is not None):
+                yield from self.take(item)
         yield from self.catch_up()
 
     def _open_window(self) -> Opening:
@@ -235,7 +239,8 @@ class Trainer:
     def _seal(self) -> None:
         if self._singles and self._window:
             rows, weights = zip(*self._singles, strict=True)
-            self._window.add(as_held(dict_batch(rows, weights), self._learner.plan))
+            plan = self._learner.plan
+            self._window.add(as_held(dict_batch(rows, weights, plan.schema.kind == "sparse"), plan))
             self._singles = []
 
 

@@ -102,7 +102,9 @@ class Judge:
 
     @property
     def is_progressive(self) -> bool:
-        return self.horizon is not None and self.horizon * MOST_STRETCHES < len(self.sample)
+        return self.horizon is not None and self.horizon <= max(
+            1, (len(self.sample) - 1) // MOST_STRETCHES
+        )
 
     @functools.cached_property
     def cuts(self) -> list[int]:

@@ -34,6 +34,9 @@ Picked: TypeAlias = Sequence[tuple[Batch, I32]]
 WORK = 1 << 23
 """The updates of a weight in one trial, unless that is under a sixteenth of the opening."""
 
+LEAST_SHARE = 1 / 4
+"""A search on a share of the rows has that share of the work, down to this."""
+
 UPDATE_BYTES, LEAST_MEMORY = 100, 32 << 20
 """What the search takes for each of them, and what it may take under any budget."""
 
@@ -159,7 +162,8 @@ def affordable_rows(plan: Plan, opening: Opening) -> int:
     pilot = Sample.of(plan, [(batch, rows[:: math.ceil(len(rows) / PILOT_ROWS)].copy())], None)
     per_row = (pilot.entries / max(len(pilot), 1) + 2) * len(plan.baselines)
     fitting = max(plan.given.memory_bytes // 2, LEAST_MEMORY) / UPDATE_BYTES / per_row
-    return math.ceil(min(max(WORK / per_row, opening.rows / 16), fitting, opening.rows))
+    work = WORK * max(opening.share, LEAST_SHARE)
+    return math.ceil(min(max(work / per_row, opening.rows / 16), fitting, opening.rows))
 
 
 def _encoded(schema: Schema, growing: bool, batch: Batch, rows: I32) -> tuple[Examples, I64]:

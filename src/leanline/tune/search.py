@@ -239,9 +239,10 @@ class Search:
 
     def _with_crosses(self) -> "Search | None":
         """A search that goes on from here with the crosses that help, if any do."""
-        self._climber.fine_tune()  # or a cross would get the credit for that
         plan, other = self._plan, copy.copy(self)
-        names = group_names(plan.schema, [batch for batch, _ in self._picked[:2]])
+        if len(names := group_names(plan.schema, [batch for batch, _ in self._picked[:2]])) < 2:
+            return None
+        self._climber.fine_tune()  # or a cross would get the credit for that
         other._climber, gains = find_crosses(self._climber, plan.schema, names)
         if not are_worth_having(other._climber.best, self._climber.best):
             return None

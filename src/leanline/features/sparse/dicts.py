@@ -42,16 +42,17 @@ def are_bags(rows: Sequence[Row], label: str) -> bool:
 def vw_line(row: Row, label: str, learning: bool) -> str:
     given = row.get(label)
     head = as_name(cell_text(int(given) if isinstance(given, bool) else given))
-    if _is_plain(row, label):
-        words = [f"{key}:{value!r}" for key, value in row.items() if key != label]
+    features = {key: value for key, value in row.items() if key != label} if label in row else row
+    if _is_plain(features):
+        words = [f"{key}:{value!r}" for key, value in features.items()]
     else:
         words = [f"|{space} {name}:{text}" for space, name, text in words_of(row, label, learning)]
     return f"{head} | {' '.join(words)} |\n"
 
 
-def _is_plain(row: Row, label: str) -> bool:
+def _is_plain(row: Row) -> bool:
     """Whether `words_of` would leave every name and value as it is."""
-    values = [value for key, value in row.items() if key != label]
+    values = row.values()
     return (
         _NUMBERS.issuperset(map(type, values))
         and abs(sum(values)) < math.inf

@@ -15,10 +15,23 @@ import numpy as np
 from leanline.errors import DataError
 from leanline.features.keys import seed_and_group
 from leanline.features.names import NOT_TEXT
-from leanline.features.table import kernel, knots, parts
+from leanline.features.table import knots, parts
 from leanline.features.table.cells import ABSENT
+from leanline.features.table.steps import (
+    CATEGORY,
+    FORM,
+    NUMBER,
+    POSITION,
+    ROLE,
+    STEP_SIZE,
+    STRAY_WORDS,
+    TAGS,
+    TEXT,
+    TIMESTAMP,
+    Steps,
+)
 from leanline.jit import F64_2, U8
-from leanline.read.batches import Shape, padded
+from leanline.read.batches import COMMA, Shape, padded
 from leanline.read.options import find_name, fold, tidy_name
 from leanline.settings import Settings
 
@@ -29,12 +42,12 @@ COLUMN_BYTES, FEWEST_COLUMNS = 4096, 10_000
 """Features are evicted but columns stay, so ever-new keys must stop somewhere."""
 
 _CODES = {
-    "category": kernel.CATEGORY,
-    "number": kernel.NUMBER,
-    "text": kernel.TEXT,
-    "timestamp": kernel.TIMESTAMP,
-    "tags": kernel.TAGS,
-    "vector": kernel.TAGS,  # whose cell is empty, once its positions are columns
+    "category": CATEGORY,
+    "number": NUMBER,
+    "text": TEXT,
+    "timestamp": TIMESTAMP,
+    "tags": TAGS,
+    "vector": TAGS,  # whose cell is empty, once its positions are columns
 }
 _WILD = re.compile(r"[*?[]")
 
@@ -44,7 +57,7 @@ class Column:
     name: str
     role: str
     variant: int
-    """A timestamp's date order, what a number column takes besides numbers, or `kernel.LISTS`."""
+    """A timestamp's date order, what a number column takes besides numbers, or `steps.LISTS`."""
     usual: bool
     """Whether most of the first rows had a value."""
     scale: tuple[float, ...] = ()
@@ -74,7 +87,7 @@ class Binding(NamedTuple):
 class Program(NamedTuple):
     """What the table kernel needs for some shapes of row."""
 
-    steps: kernel.Steps
+    steps: Steps
     columns: list[Column]
     scales: F64_2
     """A private copy, with a row for each of `columns`."""
@@ -212,7 +225,7 @@ class Columns(Mapping[str, Column]):
             if column.role == "number":
                 scales[at, : len(column.scale)] = column.scale
                 if learning and not variant and not self.given_roles.value_for(column.name):
-                    variant = kernel.STRAY_WORDS
+                    variant = STRAY_WORDS
             fields.append(
                 (
                     _CODES[column.role],
@@ -227,13 +240,16 @@ class Columns(Mapping[str, Column]):
             start = end
 
         chosen = np.fromiter(map(places.__getitem__, joined("names")), np.int64)
-        steps = np.empty((kernel.STEP_SIZE, len(chosen)), np.int64)
-        steps[kernel.POSITION], steps[kernel.FORM] = [*joined("positions")], [*joined("forms")]
-        steps[kernel.ROLE :] = np.array(fields, np.int64).reshape(-1, len(steps) - 2)[chosen].T
+        steps = np.empty((STEP_SIZE, len(chosen)), np.int64)
+        steps[POSITION], steps[FORM] = [*joined("positions")], [*joined("forms")]
+        steps[ROLE:] = np.array(fields, np.int64).reshape(-1, len(steps) - 2)[chosen].T
+        terms = [knots.line_terms(c.scale, own[2]) for c, own in zip(columns, fields, strict=True)]
+        lines = np.array(terms, float).reshape(-1, 4)[chosen].T.copy()
+        lines[:, steps[FORM] == COMMA] = 0
         starts = np.cumsum([0, *(len(binding.names) for binding in bindings)])
-        categories = np.append(0, np.cumsum(steps[kernel.ROLE] == kernel.CATEGORY))[starts]
+        categories = np.append(0, np.cumsum(steps[ROLE] == CATEGORY))[starts]
         return Program(
-            kernel.Steps(starts, np.diff(categories), steps),
+            Steps(starts, np.diff(categories), steps, lines),
             columns,
             scales,
             padded(b"".join(names)),
@@ -245,7 +261,7 @@ def taught(program: Program, strays: np.ndarray) -> list[Column]:
     changed = []
     for column, scale, count in zip(program.columns, program.scales, strays.tolist(), strict=True):
         if column.role == "number":
-            variant = column.variant or (kernel.STRAY_WORDS if count else 0)
+            variant = column.variant or (STRAY_WORDS if count else 0)
             if variant != column.variant or scale[0] != (column.scale or [0])[0]:
                 changed.append(
                     dataclasses.replace(column, variant=variant, scale=knots.kept(scale))

@@ -14,7 +14,10 @@ from leanline.features.table.cells import ABSENT
 from leanline.features.table.columns import Column, Program, taught
 from leanline.features.table.derived import with_derived_cells
 from leanline.features.table.fields import Field
-from leanline.features.table.kernel import (
+from leanline.features.table.kernel import encode_table, new_encoding
+from leanline.features.table.knots import MOST_ENTRIES
+from leanline.features.table.roles import Profile
+from leanline.features.table.steps import (
     CATEGORY,
     COLUMN,
     NUMBER,
@@ -23,11 +26,7 @@ from leanline.features.table.kernel import (
     TEXT,
     TIMESTAMP,
     VARIANT,
-    encode_table,
-    new_encoding,
 )
-from leanline.features.table.knots import MOST_ENTRIES
-from leanline.features.table.roles import Profile
 from leanline.features.table.timestamps import NEITHER
 from leanline.jit import I32
 from leanline.read.batches import DATA, Table

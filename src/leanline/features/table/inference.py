@@ -11,8 +11,8 @@ from leanline.errors import DataError, UsageError, quoted
 from leanline.features.crosses import WILDCARD
 from leanline.features.table import knots
 from leanline.features.table.columns import Column, Columns
-from leanline.features.table.kernel import LISTS
 from leanline.features.table.roles import LIST, Profile, Sample
+from leanline.features.table.steps import LISTS
 from leanline.features.table.timestamps import FORMATTED
 from leanline.jit import I32
 from leanline.parallel import run_all

@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leanline.features.keys import group_of, hash_many, key_of
-from leanline.features.names import CELL, EQUALS, LONGEST_BORROWED, LONGEST_TEXT, borrowed
+from leanline.features.keys import group_of, key_of
+from leanline.features.names import (
+    EQUALS,
+    LONGEST_TEXT,
+)
 from leanline.features.rows import (
     Cursor,
     Prefix,
@@ -14,7 +17,6 @@ from leanline.features.rows import (
     SeenKeys,
     add,
     append,
-    append_many,
     begin_row,
     end_row,
     has_room,
@@ -28,47 +30,50 @@ from leanline.features.table.cells import (
     is_missing_number,
     is_truth_value,
     is_word,
-    may_need_care,
     number_in,
     span,
     without_point_zero,
 )
 from leanline.features.table.items import MARK, next_item
+from leanline.features.table.many_cells import many_categories, many_lines
 from leanline.features.table.parts import FAINT, FAINT_VALUE, HOUR, WEEKDAY
+from leanline.features.table.steps import (
+    CATEGORY,
+    COLUMN,
+    FORM,
+    NAME_END,
+    NAME_START,
+    NUMBER,
+    PARTS,
+    POSITION,
+    ROLE,
+    SEED,
+    STRAY_WORDS,
+    TAGS,
+    TEXT,
+    TIMESTAMP,
+    VARIANT,
+    Steps,
+)
 from leanline.features.table.timestamps import FORMATTED, NO_TIME, epoch_hours, hours_in
 from leanline.features.table.words import add_text
-from leanline.jit import F64, F64_2, I32, I64, I64_2, U8, Word, inline, kernel, outline
+from leanline.jit import F64, F64_2, I32, I64, U8, Word, inline, kernel, outline
 from leanline.jit.buffers import put, put_integer
-from leanline.jit.memory import load_two_words, load_word, prefetch, rarely
-from leanline.jit.vectors import WIDE, counting_wide, load_wide, splat_wide, where
+from leanline.jit.memory import (
+    prefetch,
+    trailing_zeros,
+)
+from leanline.jit.vectors import (
+    WIDE,
+    lane_bits,
+    load_wide,
+)
 from leanline.read.batches import Cells
 
-CATEGORY, NUMBER, TEXT, TIMESTAMP, TAGS = range(5)
-
-STEP_SIZE = 9
-POSITION, FORM, ROLE, VARIANT, PARTS, COLUMN, SEED, NAME_START, NAME_END = range(STEP_SIZE)
-"""What a step knows of its cell and its column."""
-
-ANY_TEXT, STRAY_WORDS = 1, 2
-"""The variants of a number column that takes some cells as categories: all that are no numbers,
-since it may hold ids in hex, or those that don't look like a number gone wrong."""
-
-LISTS = 1
-"""The variant of a category column that has held lists."""
-FEW_CATEGORIES = 3
+FEW_CELLS = 3
 """Fewer are quicker one at a time."""
 
 _HOUR, _WEEKDAY = (np.frombuffer(t.ljust(32), np.uint8).copy() for t in (b".hour=", b".weekday="))
-
-
-class Steps(NamedTuple):
-    """What to do with the cells of each shape of row: steps `starts[shape]:starts[shape + 1]`."""
-
-    starts: I64
-    categories: I64
-    """For each shape, how many of its steps are categories. Those come first."""
-    steps: I64_2
-    """By field and step."""
 
 
 class Encoding(NamedTuple):
@@ -92,7 +97,13 @@ class Encoding(NamedTuple):
 def new_encoding(scales: F64_2, rows: int, steps: int, teaches: U8, halts: bool) -> Encoding:
     faults, strays = np.zeros(rows + 1, np.int32), np.zeros(len(scales), np.int64)
     return Encoding(
-        scales, teaches, halts, faults, strays, np.empty(steps), np.zeros(SPARE_SIZE, np.uint8)
+        scales,
+        teaches,
+        halts,
+        faults,
+        strays,
+        np.empty(steps + WIDE),
+        np.zeros(SPARE_SIZE, np.uint8),
     )
 
 
@@ -156,27 +167,6 @@ def hours_of(cells: Cells, cell: int, form: int, variant: int, spare: U8) -> int
 
 
 @inline
-def _many_categories(
-    out: Rows, cursor: Cursor, cells: Cells, first_cell: int, steps: I64_2, index: int, last: int
-) -> tuple[bool, Cursor]:
-    """Most cells of a click log are categories that stand as they are. If those of the next `WIDE`
-    steps before `last` are, take them at once."""
-    data, places = cells.data, load_wide(steps[POSITION], index, last) * cells.stride
-    offsets = load_word(cells.offsets, first_cell + places)
-    starts, ends = offsets & 0xFFFFFFFF, (offsets >> 32) - cells.gap
-    ends = where(counting_wide(index) < last, ends, starts)
-    first, second = load_two_words(data, starts)
-    kept, sizes = ends > starts, ends - starts
-    odd = kept & (may_need_care(data, first, ends) | (sizes > LONGEST_BORROWED))
-    if rarely(odd) or rarely(cursor.entries + WIDE > cursor.limit):
-        return False, cursor
-    seeds = load_wide(steps[SEED], index, last)
-    keys = hash_many(data, starts, ends, first, second) * seeds
-    notes = borrowed(CELL, load_wide(steps[NAME_START], index, last), starts, sizes)
-    return True, append_many(out, cursor, kept, keys, splat_wide(1.0), group_of(seeds), notes)
-
-
-@inline
 def _fetch_ahead(cells: Cells, row: int, positions: I64) -> None:
     """A table that lies by columns is too many streams for the CPU to follow by itself."""
     if cells.stride == len(cells.shapes) and row % 4 == 0 and row + 16 < len(cells.shapes):
@@ -199,14 +189,24 @@ def encode_table(
         first_cell, fault, strayed = cells.firsts[row], 0, False
         following, careful, others = first, first, first + program.categories[shape] * borrows
         while following < last:
-            if careful <= following <= others - FEW_CATEGORIES:
-                done, cursor = _many_categories(
+            if careful <= following <= others - FEW_CELLS:
+                done, cursor = many_categories(
                     out, cursor, cells, first_cell, steps, following, others
                 )
                 careful = min(following + WIDE, others)
                 if done:
                     following = careful
                     continue
+            elif careful <= following and program.lines[1, following] > 0:
+                are_lines = load_wide(program.lines[1], following, last) > 0.0
+                careful = following + trailing_zeros(~lane_bits(are_lines))
+                if careful - following >= FEW_CELLS:
+                    done, cursor = many_lines(
+                        out, cursor, cells, first_cell, program, following, careful, work.numbers
+                    )
+                    if done:
+                        following = careful
+                        continue
             index, following = following, following + 1
             cell, role = first_cell + steps[POSITION, index] * cells.stride, steps[ROLE, index]
             form, variant = steps[FORM, index], steps[VARIANT, index]

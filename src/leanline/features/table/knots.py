@@ -98,6 +98,19 @@ def centre_and_spread(scale: Sequence[float]) -> tuple[float, float]:
     return scale[CENTRE], spread_of(scale[CENTRE], scale[SPREAD])
 
 
+def line_terms(scale: Sequence[float], chosen: int) -> tuple[float, float, float, float]:
+    """The centre, spread, clip and share of a number whose scale is final and whose only part is
+    a line. Zeros for any other."""
+    if not scale or scale[COUNT] < SAMPLE:
+        return 0, 0, 0, 0
+    terms = {
+        parts.LINE: (*centre_and_spread(scale), LINE_CLIP, SHARE),
+        parts.SCALED: (*centre_and_spread(scale), Z_CLIP, 1),
+        parts.RAW: (0, 1, math.inf, 1),
+    }
+    return terms.get(chosen, (0, 0, 0, 0))
+
+
 def kept(scale: F64) -> tuple[float, ...]:
     """A scale, with its sample only while that is still filling."""
     return tuple(scale[: VALUES + int(scale[COUNT]) % SAMPLE].tolist())

@@ -21,7 +21,7 @@ from leanline.features.table.cells import (
     without_point_zero,
 )
 from leanline.features.table.items import MARK, is_separator
-from leanline.features.table.kernel import ANY_TEXT
+from leanline.features.table.steps import ANY_TEXT
 from leanline.features.table.timestamps import (
     DAY_FIRST,
     MONTH_FIRST,
@@ -32,7 +32,7 @@ from leanline.features.table.timestamps import (
 from leanline.features.table.words import IDEOGRAPH, LETTER, read_character
 from leanline.jit import F64, I32, U8, U64, kernel, outline
 from leanline.jit.decimals import DOT, ZERO, is_digit
-from leanline.jit.memory import bits_from_float
+from leanline.jit.memory import bits_from_float, prefetch
 from leanline.read.batches import BINARY, CODED, SPACE, Cells, Grid
 
 EMPTY, NO_NUMBER, NUMBER, CODE, LIST, SEPARATED, DATED = (1 << bit for bit in range(7))
@@ -83,8 +83,10 @@ def _profile(
 ) -> None:
     """For each cell: what it could be, its number or else its count of words, and its identity.
     Without `spare`, only whether it is empty or a list."""
-    data = cells.data
+    data, last = cells.data, len(chosen) - 1
     for i in range(len(chosen)):
+        prefetch(cells.offsets, chosen[min(i + 16, last)])
+        prefetch(data, cells.offsets[chosen[min(i + 8, last)]])
         if form == BINARY:
             sizes[i] = number_in(cells, chosen[i], form, spare) + 0.0  # without the sign of -0
             kinds[i], ids[i] = EMPTY if math.isnan(sizes[i]) else NUMBER, bits_from_float(sizes[i])

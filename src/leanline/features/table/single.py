@@ -9,7 +9,8 @@ from leanline.features.crosses import SingleCrosser, Terms, terms_of
 from leanline.features.keys import seed_and_group
 from leanline.features.rows import Detail, Rows, RowWriter, blank_names
 from leanline.features.schema import Schema
-from leanline.features.table.kernel import Encoding, Steps, encode_table, new_encoding
+from leanline.features.table.kernel import Encoding, encode_table, new_encoding
+from leanline.features.table.steps import Steps
 from leanline.features.table.time_formats import as_iso
 from leanline.jit.memory import PADDING
 from leanline.read.batches import Cells, list_cells
