@@ -122,6 +122,9 @@ class Settings:
     ones fade. Default: when self-tuning, unless it does harm."""
     average: bool | None = setting(None, "adjustable")
     """Early on, score with a running mean of the weights. Default: if it helps self-tuning."""
+    shift: float | None = setting(None, span=(-_HUGE, _HUGE))
+    """Added to the margins of averaged weights, and faded out after the opening. Default: when
+    self-tuning, what a quantile needs to cover its share."""
     opening: int | None = setting(None, span=_COUNT)
     """The first rows, which settle roles, classes, the scales of numbers, and whatever tunes
     itself. Default: up to 262,144 when anything tunes itself."""

@@ -177,4 +177,4 @@ def test_a_quantile_covers_its_share_where_the_spread_differs():
     rows = pd.DataFrame({"label": rng.exponential(size), "size": size})
     model = leanline.train(rows, loss="quantile", quantile=0.9)
     slices = model.evaluate(rows, by="size").slices
-    assert [each["coverage"] for each in slices] == pytest.approx([0.9, 0.9], abs=0.03)
+    assert [each["coverage"] for each in slices] == pytest.approx([0.9, 0.9], abs=0.02)

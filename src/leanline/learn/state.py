@@ -14,6 +14,7 @@ from leanline.learn.arrays import (
     CLOCK,
     FIRST_SLOT,
     HIGHEST_LABEL,
+    INTERCEPT,
     LOWEST_LABEL,
     SLOPE_SIZE,
     SlotRows,
@@ -52,6 +53,7 @@ class State(Weights):
         super().__init__(rule, np.zeros(FIRST_SLOT * self.stride + WIDTH * fields), fields, scoring)
         self._learning, self._read = learning_loop(method, rule.loss), weight_reader(method)
         self._has_mean = averaging.FIELD in method.fields
+        self._fineness = averaging.FINER if rule.loss.is_tilted else 1
 
     @property
     def rows(self) -> int:
@@ -75,7 +77,7 @@ class State(Weights):
         """Returns the row reached, which is short of `stop` if learning it would overflow."""
         row = start
         while self._has_mean and row < stop and self.averages:
-            point = averaging.next_point(self.rows)
+            point = averaging.next_point(self.rows, averaging.POINTS_A_DOUBLING * self._fineness)
             end = min(stop, row + point - self.rows)
             row = self._learning(self._arrays, rows, row, end, work, outcomes[row - start :])
             if row < end:
@@ -87,7 +89,8 @@ class State(Weights):
 
     @property
     def _pull(self) -> float:
-        return averaging.PULL if self.averages and self.rows > averaging.FIRST else 1.0
+        is_begun = self.averages and self.rows > averaging.FIRST
+        return averaging.PULL / self._fineness if is_begun else 1.0
 
     def weights(self, first: int = 0, stop: int | None = None, averaged: bool = False) -> F64_2:
         """The caught-up weights of these slots, by slot and output. Zeros stay zeros when averaged.
@@ -95,7 +98,10 @@ class State(Weights):
         stop = self.slots if stop is None else min(stop, self.slots)
         out = np.empty((stop - first) * self.outputs + WIDTH)
         self._read(self._arrays, first, stop, self._pull if averaged else 1.0, _places(), out)
-        return out[:-WIDTH].reshape(-1, self.outputs)
+        weights = out[:-WIDTH].reshape(-1, self.outputs)
+        if averaged and self.averages and first <= INTERCEPT < stop:
+            weights[INTERCEPT - first] += averaging.shift(self.rule.settings, self.rows)
+        return weights
 
     def finished(self) -> Weights:
         """The weights that a saved model would score with."""

@@ -15,13 +15,13 @@ from typing import Any, Self
 import numpy as np
 
 from leanline.jit import F64, F64_2, I64
-from leanline.learn.arrays import FIRST_SLOT, LEAST, LOSS, SlotRows
+from leanline.learn.arrays import FIRST_SLOT, LEAST, LOSS, MARGINS, SlotRows
 from leanline.learn.rule import Rule
 from leanline.learn.state import State
 from leanline.model.learner import Learner
 from leanline.parallel import run_all
 from leanline.tune.sample import Sample
-from leanline.tune.scale import nearly_largest
+from leanline.tune.scale import nearly_largest, rounded
 from leanline.tune.screening import Residuals
 
 CUTS = (1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)
@@ -131,10 +131,11 @@ class Judge:
         """What a new model learns before each stretch, unless one model goes on through them."""
         if not self.shuffles and self.passes == 1:
             return []
-        return [self._judged.in_order(self._order(cut)) for cut in self.cuts[:-1]]
+        rng = np.random.default_rng(0)
+        return [self._judged.in_order(self._order(cut, rng)) for cut in self.cuts[:-1]]
 
-    def _order(self, stop: int) -> I64:
-        order = np.random.default_rng(stop).permutation if self.shuffles else np.arange
+    def _order(self, stop: int, rng: np.random.Generator) -> I64:
+        order = rng.permutation if self.shuffles else np.arange
         return np.concatenate([order(stop) for _ in range(self.passes)])
 
     def _new_state(self, rule: Rule) -> State:
@@ -156,7 +157,7 @@ class Judge:
     def learned_up_to(self, stop: int, rule: Rule) -> State | None:
         rows = self.sample.rows
         if self.shuffles or self.passes > 1:
-            rows = self.sample.in_order(self._order(stop))
+            rows = self.sample.in_order(self._order(stop, np.random.default_rng(0)))
         size = stop * self.passes
         return self._learned(rule, rows, size, np.empty((size, rule.outcome_size)))
 
@@ -170,6 +171,17 @@ class Judge:
             return Verdict(rule, np.full(1, math.inf))
         trifle = 0 if rule.loss.task == "regression" else TRIFLE / (len(outcomes) - self.cuts[0])
         return Verdict(rule, self.losses(outcomes), trifle)
+
+    def quantile_shift(self, rule: Rule) -> float:
+        """What the last stretch's margins lack to cover their share, unless that is chance."""
+        rows, first, share = self._judged.rows, self.cuts[-2], rule.quantile
+        if (outcomes := self.later_outcomes(rule)) is None or not rows.weights[first:].any():
+            return 0.0
+        errors, weights = rows.labels[first:] - outcomes[first:, MARGINS], rows.weights[first:]
+        miss = abs(np.average(errors <= 0, weights=weights) - share)
+        if miss < 2 * math.sqrt(share * (1 - share) / len(errors)):
+            return 0.0
+        return rounded(np.quantile(errors, share, weights=weights, method="inverted_cdf"))
 
     def progressive_outcomes(self, rule: Rule) -> F64_2 | None:
         outcomes = np.empty((len(self.sample), rule.outcome_size))

@@ -135,6 +135,8 @@ class Search:
             chosen["forget"] = bool(rule.settings.get("forget"))
         if may_average and rule.settings["average"]:
             chosen["average"] = True
+            if rule.loss.is_tilted and plan.given.intercept and plan.given.shift is None:
+                chosen["shift"] = self._climber.judge.quantile_shift(rule)
         if self._climber.judge.shuffles or self._known.shuffle:
             chosen["shuffle"] = True
         plan = self._plan.choosing(**chosen).finding(
