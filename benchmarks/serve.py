@@ -9,8 +9,11 @@ import sys
 import time
 
 import leanline
-from benchmarks.clicklog import chunks, click_log
+from benchmarks.clicklog import FIELDS, chunks, click_log
 from benchmarks.timing import LEANLINE, SETTINGS, show
+
+SHARED_FIELDS = 30
+"""Of 39: those of the user and the page, where the rest describe a candidate."""
 
 BARE = """
 import sys, uvicorn
@@ -62,6 +65,12 @@ def load(port: int, script) -> tuple[float, str, str]:
     return float(rate), median, tail
 
 
+def request(count: int, shared: int) -> dict:
+    table = next(chunks(count, 3)).drop_columns("label")
+    rows = {"rows": table.drop_columns(FIELDS[:shared]).to_pylist()}
+    return rows | {"shared": table.select(FIELDS[:shared]).to_pylist()[0]} if shared else rows
+
+
 def main(options) -> None:
     model, script, results = options.work / "served.model", options.work / "post.lua", []
     leanline.train(
@@ -71,8 +80,8 @@ def main(options) -> None:
         serving([sys.executable, "-c", BARE]) as bare,
         serving([*LEANLINE, "serve", model, "--port"]) as ours,
     ):
-        for count in 1, 100:
-            body = json.dumps({"rows": next(chunks(count, 3)).drop_columns("label").to_pylist()})
+        for count, shared in (1, 0), (100, 0), (500, 0), (500, SHARED_FIELDS):
+            body = json.dumps(request(count, shared))
             script.write_text(f'wrk.method = "POST"\nwrk.body = [==[{body}]==]\n')
             rounds = [(load(bare, script), load(ours, script)) for _ in range(options.repeats)]
             best = [max(found) for found in zip(*rounds, strict=True)]
@@ -80,7 +89,7 @@ def main(options) -> None:
                 results.append(
                     [
                         name,
-                        count,
+                        f"{count}, sharing {shared} fields" if shared else count,
                         f"{rate:,.0f}",
                         f"{rate / best[0][0]:.0%}",
                         f"{rate * count:,.0f}",

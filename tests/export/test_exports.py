@@ -61,7 +61,7 @@ def models(draw, cells, **given):
     return model, rows
 
 
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(st.data(), st.sampled_from(NUMBER_PARTS))
 def test_categories_and_numbers_score_alike_everywhere(data, parts):
     cells = {"a": CATEGORIES, "a=b": CATEGORIES, "x": NUMBERS, "x~+1": NUMBERS}

@@ -56,6 +56,7 @@ def test_bags_of_words_are_features_and_not_columns():
     assert not model.model.columns
     assert found == model.model.predict(rows).tolist()
     assert np.round(found).tolist() == list(labels)
+    assert model.model.settings["learning_rate"] < 50
 
     resumed = pickle.loads(pickle.dumps(model)).model
     resumed.learn([row | {"(label)": label} for row, label in bags(2000)])

@@ -5,6 +5,7 @@ checksum of all that was learned proves it. Digests of a few runs of its rows fi
 from it: an edited copy, or the same rows in another format.
 """
 
+import logging
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,6 +17,8 @@ from leanline.read.batches import Mark, Source
 from leanline.read.blocks import digest
 from leanline.read.files import FileSource, Head
 from leanline.read.options import ReadOptions
+
+log = logging.getLogger("leanline")
 
 LEAD_SIZE = 1024
 """Less than this could open an unrelated file, unless its rows are varied."""
@@ -89,7 +92,7 @@ class Ledger:
         self, sources: Collection[Source], options: ReadOptions, force: bool
     ) -> dict[Source, Bookmark | None]:
         """None for an input that is not a regular file. Unless it is forced, it refuses a file
-        that would give a row for the second time."""
+        that would give a row for the second time, though a new model takes what it is given."""
         found = {source: self._find(source, options, force) for source in sources}
         learned = {run for entry in self._entries for run in entry.runs}
         others: dict[str, Bookmark] = {}
@@ -100,7 +103,10 @@ class Ledger:
                 twin = others.get(run, mark)  # a file that is named twice is meant twice
                 if twin.path != mark.path or (run in learned and not mark.entry):
                     known = twin.name if twin.path != mark.path else "a file that was learned"
-                    raise DataError(f"{mark.name} repeats rows of {known}. {_REMEDY}")
+                    if self._entries:
+                        raise DataError(f"{mark.name} repeats rows of {known}. {_REMEDY}")
+                    log.warning("%s repeats rows of %s; both are learned", mark.name, known)
+                    break
             others.update(dict.fromkeys(mark.kept_runs, mark))
         return found
 

@@ -5,12 +5,17 @@ import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from leanline.api import Model
 from leanline.errors import DataError
 from leanline.features.schema import Schema
+from leanline.jit import F64_2
+from leanline.learn.arrays import predictions_of
 from leanline.read.batches import Want
 from leanline.read.dicts import Row, flattened
-from leanline.read.options import fold
+from leanline.read.options import ReadOptions, fold
+from leanline.score.scoring import collected
 from leanline.serve.requests import Candidates
 from leanline.store import file
 
@@ -74,13 +79,18 @@ class Answerer:
     def _predict(self, request: Candidates) -> tuple[list[Any], list[float]]:
         model = self.model
         if self.scorer.plan.loss.task == "multiclass":
-            chances = model.predict_proba(request)
-            best = chances.argmax(axis=1).tolist()
-            return [self._classes[at] for at in best], chances.max(axis=1).tolist()
+            best, chances = collected(self.scorer, [request], ReadOptions(), _likeliest).T.tolist()
+            return [self._classes[int(at)] for at in best], chances
         if len(request.rows) <= ONE_BY_ONE:
             with contextlib.suppress(DataError):  # the batch will say which row
                 return (scores := list(map(model.predict_one, request.whole(request.rows)))), scores
         return (scores := model.predict(request).tolist()), scores
+
+
+def _likeliest(outcomes: F64_2) -> F64_2:
+    """Each row's class, and its probability."""
+    chances = predictions_of(outcomes)
+    return np.column_stack([chances.argmax(axis=1), chances.max(axis=1)])
 
 
 def _sort_fields(schema: Schema, names: tuple[str, ...]) -> tuple[bool, tuple[str, ...]]:

@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from leanline.jit import F64, F64_2, I64
-from leanline.learn.arrays import FIRST_SLOT, LEAST, LOSS, MARGINS, SlotRows
+from leanline.learn.arrays import FIRST_SLOT, LEAST, LOSS, MARGINS, SlotRows, margins_of
 from leanline.learn.rule import Rule
 from leanline.learn.state import State
 from leanline.model.learner import Learner
@@ -35,6 +35,10 @@ BLOCKS, LONG_BLOCKS = 32, 8
 
 TRIFLE = 0.25
 """In nats, over all the judged rows."""
+
+UNSEEN_ERRORS = 0.1
+"""The rows that a rule is charged as if it had got them wrong. Where it got none wrong, nothing
+else would hold its margins down."""
 
 WORTH_THREADS = 10_000
 """Entries in the sample."""
@@ -169,8 +173,14 @@ class Judge:
     def verdict(self, rule: Rule) -> Verdict:
         if (outcomes := self.later_outcomes(rule)) is None:
             return Verdict(rule, np.full(1, math.inf))
-        trifle = 0 if rule.loss.task == "regression" else TRIFLE / (len(outcomes) - self.cuts[0])
-        return Verdict(rule, self.losses(outcomes), trifle)
+        losses, judged = self.losses(outcomes), len(outcomes) - self.cuts[0]
+        if rule.loss.task == "regression":
+            return Verdict(rule, losses)
+        margins = margins_of(outcomes)[self.cuts[0] :: judged // 256 + 1]
+        sureness = np.abs(margins).max(axis=1).mean()
+        return Verdict(
+            rule, losses + UNSEEN_ERRORS * sureness / judged / len(losses), TRIFLE / judged
+        )
 
     def quantile_shift(self, rule: Rule) -> float:
         """What the last stretch's margins lack to cover their share, unless that is chance."""

@@ -36,6 +36,9 @@ LEAST_GAIN = 0.005
 
 REPEATED_ROWS, MOST_PASSES = 1 << 18, 64
 """Limits on the passes that the search chooses, and that its trials make."""
+LARGE_COUNT = 4
+"""Rows that stand for fewer lose little in one pass."""
+
 PILOT_WORK = 1 << 19
 
 MATURE, MATURE_DOUBTS = 8, 3.0
@@ -287,4 +290,6 @@ class Search:
 def _usual_count(weights: F64) -> int:
     """The rows that each stands for, if weights are counts. One step learns far less."""
     are_counts = len(weights) and (weights == np.floor(weights)).all()
-    return int(min(weights.mean(), MOST_PASSES)) if are_counts else 1
+    return (
+        int(min(weights.mean(), MOST_PASSES)) if are_counts and weights.mean() >= LARGE_COUNT else 1
+    )
