@@ -147,3 +147,15 @@ def test_chunked_readers():
     pq.write_table(TABLE, "a.parquet")
     for chunks in pd.read_csv(path, chunksize=70), pq.ParquetFile("a.parquet").iter_batches(70):
         assert weights(leanline.train(chunks, **FIXED)) == expected
+
+
+def test_a_weight_without_its_label_is_a_bad_row():
+    with pytest.raises(leanline.DataError, match="line 1: the label ':2' is not a number"):
+        leanline.train(write("a.svm", ":2 6:1\n" + "1:2 6:1\n0:2 7:1\n" * 9), **FIXED)
+
+
+@pytest.mark.parametrize("text", ["at,label\n2027-03-01 09:30:00,{}\n", "label\tat\n{}\t09:30\n"])
+def test_times_do_not_make_a_table_svmlight(text):
+    header, row = text.splitlines(True)
+    path = write("data", header + row.format(0) * 9 + row.format(1))
+    assert list(leanline.train(path, **FIXED).columns) == ["at"]

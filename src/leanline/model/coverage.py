@@ -18,7 +18,7 @@ class Coverage(NamedTuple):
     missing: float
     """The share of the rows without a value."""
     unseen: float
-    """The share of the values that the model has no feature for. Every number has some."""
+    """The share of the values that the model has no feature for. Every number and time has some."""
     rows: Rows
     new_entries: I64
 
@@ -45,7 +45,7 @@ def coverage(model: Predictor, batch: Batch, chosen: I32) -> dict[str, Coverage]
     groups, found = groups[order], {}
     for group, name in group_names(schema, [batch]).items():
         own = order[slice(*groups.searchsorted(np.array([group - 1, group], np.uint32), "right"))]
-        new = own[is_new[own] & (schema.roles.get(name) != "number")]
+        new = own[is_new[own] & (schema.roles.get(name) not in ("number", "timestamp"))]
         present = int(np.count_nonzero(np.diff(owners[own], prepend=-1)))
         if schema.roles.get(name) != "vector":  # whose positions stand for it
             found[name] = Coverage(1 - present / count, len(new) / max(len(own), 1), rows, new)

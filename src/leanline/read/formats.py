@@ -34,7 +34,7 @@ _UNREADABLE = {
     rb"SQLite format 3\0": "a SQLite database",
 }
 _SVMLIGHT = re.compile(
-    rb"[-+.\w]+(:[\d.]+)?([ \t]+((qid|\d+):[^\s|]+|[^\s|:,;]+:[-+.\deE]+))+\s*(#.*)?"
+    rb"[-+.\w]+(:[\d.]+)?([ \t]+((qid|\d+):[^\s|,;]+|[^\s|:,;]+:[-+.\deE]+))+\s*(#.*)?"
 )
 _VW = re.compile(
     rb"([^\t|]*\t)?([-+.\d][-+.\deE]*( +[^\s,;|]+){0,3} *|'[^\s|]* *|[^\s,;|]*)\|[^\s|]*[ \t][^|].*"
@@ -66,7 +66,8 @@ def format_by_content(head: bytes) -> Format:
     lines = _lines(head, 20)
     if lines and lines[0][:1] in b"{[":
         return "jsonl"
-    if 2 * sum(1 for line in lines if _SVMLIGHT.fullmatch(line)) > len(lines):
+    has_header = bool(lines) and b":" not in lines[0] and lines[0][:1] not in b"+-.0123456789"
+    if 2 * sum(1 for line in lines if _SVMLIGHT.fullmatch(line)) > len(lines) and not has_header:
         return "svmlight"
     # A table with bars between its cells touches its first bar, or has a header.
     if 2 * sum(1 for line in lines if _VW.fullmatch(line)) > len(lines) and (

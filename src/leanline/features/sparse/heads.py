@@ -71,8 +71,9 @@ def begin_head(heads: Heads, row: int, line: int) -> None:
 def read_head(data: U8, heads: Heads, row: int, field: int, start: int, end: int) -> bool:
     """Read a label, a weight or an initial margin. Returns whether it is a number."""
     negative = data[start] == MINUS
-    if (end - start == 1 + negative) & is_digit(data[end - 1]):  # no branch to guess the label
-        number = float((np.int64(data[end - 1]) - ZERO) * (1 - 2 * negative))
+    digit = data[start + negative]
+    if (end - start == 1 + negative) & is_digit(digit):  # no branch to guess the label
+        number = float((np.int64(digit) - ZERO) * (1 - 2 * negative))
     else:
         number = parse_number_rarely(data, start, end)
     heads.numbers[field, row] = number
