@@ -138,12 +138,25 @@ def csv(options) -> None:
     table("Train from CSV", found, losses, "test")
 
 
+def evaluation(options) -> None:
+    data, small = (
+        click_log(options.work, n, "csv", s) for n, s in ((options.rows, 1), (500_000, 2))
+    )
+    ours, other = options.work / "ours.model", options.work / "other.model"
+    for model, rows in (ours, data), (other, small):
+        run([*LEANLINE, "train", rows, "--category", "*", *FLAGS, "-o", str(model)])
+    plain = [*LEANLINE, "evaluate", ours, data, "--json"]
+    commands = {"plain": plain, "--by, --against": [*plain, "--by", "f14", "--against", other]}
+    found = best_processes(commands, options.repeats)
+    table("Evaluate from CSV", found, {n: p.json["loss"] for n, p in found.items()}, "training")
+
+
 def pairs(options) -> None:
     data = click_log(options.work, min(options.rows, 200_000), "ns.vw")
     beside_vw("All pairs of 39 fields", options, data, ["--cross", "*,*"], ["-q", "::"])
 
 
 def main(options) -> None:
-    for part in vw_text, namespaces, floats, csv, pairs:
+    for part in vw_text, namespaces, floats, csv, evaluation, pairs:
         if options.only in part.__name__:
             part(options)

@@ -77,6 +77,9 @@ class Settings:
     """Columns to leave out."""
     time_format: Sequence[str] = ()
     """A strptime format, such as %d/%m/%Y, for the columns that it fits. Repeatable."""
+    bags: float | None = setting(None, span=_ABOVE_ZERO)
+    """Rows are bags of words: each key is a feature, whose value is used as given, up to this
+    size. Default: when self-tuning on single rows that look so."""
     cross: Sequence[str] = ()
     """A,B: cross two to four columns or namespaces. Repeatable; '*,*' is all pairs, auto finds
     those that help, and none finds none. Default: auto when self-tuning."""

@@ -178,3 +178,11 @@ def test_a_quantile_covers_its_share_where_the_spread_differs():
     model = leanline.train(rows, loss="quantile", quantile=0.9)
     slices = model.evaluate(rows, by="size").slices
     assert [each["coverage"] for each in slices] == pytest.approx([0.9, 0.9], abs=0.02)
+
+
+def test_one_row_of_many_trials_is_evidence_enough():
+    rows = pd.DataFrame(
+        {"site": [f"s{i}" for i in range(30)], "label": range(10, 310, 10), "n": 5000}
+    )
+    model = leanline.train(rows.sample(frac=1, random_state=0), trials="n")
+    assert model.predict(rows) == pytest.approx(rows.label / 5000, abs=0.002)

@@ -56,7 +56,7 @@ def export(
 
 def _content(scorer: Scorer, kind: str, dialect: Dialect | None) -> Iterable[Any]:
     if kind == ".py":
-        return [as_python(describe(scorer), scorer.plan.schema.label).encode()]
+        return [as_python(describe(scorer), scorer.plan.schema).encode()]
     if kind == ".sql":
         return [as_sql(describe(scorer), for_spark=dialect == "spark").encode()]
     if kind == ".onnx":

@@ -5,6 +5,7 @@ from typing import Any
 
 from leanline.export.bundle import bundled
 from leanline.export.runtime.columns import knot_token
+from leanline.features.schema import Schema
 from leanline.score.description import Curve, Description, Field
 from leanline.version import __version__
 
@@ -42,7 +43,7 @@ _RETURNS = {
 }
 
 
-def as_python(model: Description, label: str) -> str:
+def as_python(model: Description, schema: Schema) -> str:
     vectors = {name for name, field in model.fields.items() if field.column.role == "vector"}
     used = [*model.used, *sorted(vectors)]
     readers = dict(sorted((r := model.fields[name].column.role, _READERS[r]) for name in used))
@@ -51,7 +52,8 @@ def as_python(model: Description, label: str) -> str:
     imports, code = bundled(wanted, f"{_RUNTIME}.stand_ins")
     described = {
         "loss": model.loss,
-        "label": label,
+        "label": schema.label,
+        "bags": schema.bags,
         "classes": model.classes,
         "intercept": _weight(model.intercept),
         "names": list(model.fields),

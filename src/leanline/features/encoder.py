@@ -30,30 +30,30 @@ def as_table(batch: Batch, schema: Schema) -> Table | None:
     if schema.kind == "sparse" and isinstance(batch, DictTable):
         return None
     if schema.kind is not None and isinstance(batch, Table) != (schema.kind == "table"):
-        kinds = ["a table", "svmlight or Vowpal Wabbit text, or a matrix"]
+        kinds = ["a table", "svmlight or Vowpal Wabbit text, a matrix or bags of words"]
         was, now = kinds if schema.kind == "table" else kinds[::-1]
         raise DataError(f"{batch.source.name} is {now}, but the model learns from {was}")
     return batch if isinstance(batch, Table) else None
 
 
-def kept_parsed(batch: Batch, grouped: bool) -> Batch:
+def kept_parsed(batch: Batch, schema: Schema, grouped: bool) -> Batch:
     """For a batch that will be read several times. Crosses need it `grouped`."""
     detail = Detail.ALL if grouped else Detail.NAMES
-    return Parsed(batch, detail) if isinstance(batch, Lines) else batch
+    return Parsed(batch, schema, detail) if isinstance(batch, Lines) else batch
 
 
 def read_labels(batch: Batch, schema: Schema) -> RawLabels:
     """The labels as written, which needs no roles and no classes."""
     if table := as_table(batch, schema):
         return BoundTable(table, schema, labelled=True, growing=False).raw_labels()
-    return read_sparse_labels(batch, schema.label)
+    return read_sparse_labels(batch, schema)
 
 
 def first_fault(batch: Batch, schema: Schema) -> DataError | None:
     """Of those that leave a row without a label."""
     if table := as_table(batch, schema):
         return next((table.error(row, why) for row, why in table.faults.items()), None)
-    return next(encode_sparse(batch, schema.label, Detail.KEYS).errors(), None)
+    return next(encode_sparse(batch, schema, Detail.KEYS).errors(), None)
 
 
 def sampled_cells(schema: Schema, sample: Sequence[tuple[Batch, I32]]) -> Samples:
@@ -98,11 +98,11 @@ def _check_sparse_options(schema: Schema, batches: Sequence[Batch]) -> None:
         "trials": columns.trials,
         "parts": columns.given_parts.by_value,
     }
-    for option, given in (options | {"label": schema.label != "label"}).items():
+    for option, given in (options | {"label": schema.label != "label" and not schema.bags}).items():
         if given:
             raise UsageError(f"--{option} names a column, but {batches[0].source.name} has none")
     if named := {name for cross in schema.crosses for name in cross} - {WILDCARD}:
-        encoded = (encode_sparse(batch, schema.label, Detail.ALL).rows for batch in batches)
+        encoded = (encode_sparse(batch, schema, Detail.ALL).rows for batch in batches)
         groups = {group for rows in encoded for group in groups_in(rows)}
         for name in sorted(name for name in named if seed_and_group(name)[1] not in groups):
             raise UsageError(
@@ -117,7 +117,7 @@ def group_names(schema: Schema, batches: Sequence[Batch]) -> dict[int, str]:
         return {seed_and_group(name)[1]: name for name in schema.columns}
     found: dict[int, str] = {}
     for batch in batches:
-        rows = encode_sparse(batch, schema.label, Detail.ALL, learning=False).rows
+        rows = encode_sparse(batch, schema, Detail.ALL, learning=False).rows
         _, firsts = distinct(rows.groups[: rows.indptr[-1]].astype(np.uint64))
         names = spelled(rows.names, rows.keys, firsts)
         spaces = {seed_and_group(space)[1]: space for n in names for space, _ in readings(n)}
@@ -140,7 +140,7 @@ def encode(
     schema if they would teach it any."""
     growing, detail = growing and detail > Detail.KEYS, Detail.ALL if schema.crosses else detail
     if (table := as_table(batch, schema)) is None:
-        examples = encode_sparse(batch, schema.label, detail, growing)
+        examples = encode_sparse(batch, schema, detail, growing)
         examples.schema = schema
         if labelled:
             assert schema.target is not None

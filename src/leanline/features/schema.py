@@ -27,10 +27,13 @@ class Schema:
     target: Target | None = None
     header: tuple[str, ...] = ()
     """Of the first table, in order."""
+    bags: float | None = None
+    """If dicts are bags of words, the largest value that a word may have."""
 
     @classmethod
     def blank(cls, settings: Settings) -> Self:
-        return cls(Columns(settings), settings.crosses)
+        kind: Literal["sparse"] | None = "sparse" if settings.bags else None
+        return cls(Columns(settings), settings.crosses, kind, bags=settings.bags)
 
     def under(self, settings: Settings) -> Self:
         """The same columns, with the roles and crosses that these settings give them."""

@@ -103,7 +103,7 @@ class DictTable(Table):
         self.source, self.size = source, size
         self.faults: dict[int, str] = {}
         self._grid: Grid | None = None
-        self.as_lines: dict[tuple[str, bool], bytes] = {}
+        self.as_lines: dict[object, bytes] = {}
         """Its rows as sparse text, kept for whoever encodes them again."""
 
     @abc.abstractmethod

@@ -32,7 +32,7 @@ def as_held(item: Item | Batch, plan: Plan, first: int = 0) -> Held:
     if isinstance(item, Held):
         return item._replace(first=first)
     grouped = plan.needs_search or bool(plan.schema.crosses)
-    batch = kept_parsed(item if isinstance(item, Batch) else item.batch, grouped)
+    batch = kept_parsed(item if isinstance(item, Batch) else item.batch, plan.schema, grouped)
     return Held(batch, read_labels(batch, plan.schema), first)
 
 

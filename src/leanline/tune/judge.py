@@ -82,6 +82,9 @@ class Judge:
     is_counted: bool = False
     """Whether a row stands for all that have its features and label. Its twin with another label
     must then be held out with it, or it would look as if learning did harm."""
+    has_trials: bool = False
+    """Whether its label is the rate among many trials. Some of those are then held out, since no
+    other row may have its features."""
     baselines: tuple[float, ...] | None = None
     """In place of the rules' own, which may know the later rows."""
     ceiling: float = math.inf
@@ -113,6 +116,8 @@ class Judge:
     @functools.cached_property
     def cuts(self) -> list[int]:
         size = len(self.sample)
+        if self.has_trials:
+            return [size, 2 * size]
         if not self.horizon or self.horizon >= size / 4:
             return [int(share * size) for share in CUTS]
         return [*range(size // 4, size, size if self.is_progressive else self.horizon), size]
@@ -128,6 +133,8 @@ class Judge:
 
     @functools.cached_property
     def _judged(self) -> Sample:
+        if self.has_trials:
+            return self.sample.trials_split()
         return self.sample.twins_together() if self.is_counted else self.sample
 
     @functools.cached_property
@@ -212,7 +219,7 @@ class Judge:
             return self.progressive_outcomes(rule)
         rows, state = self._judged.rows, None
         later, spare = (
-            np.empty((len(self.sample) * n, rule.outcome_size)) for n in (1, self.passes)
+            np.empty((len(self._judged) * n, rule.outcome_size)) for n in (1, self.passes)
         )
         for at, (first, stop) in enumerate(itertools.pairwise(self.cuts)):
             if self._earlier or not state:

@@ -9,7 +9,7 @@ from leanline.errors import DataError
 from leanline.features.encoder import first_fault, settled
 from leanline.features.labels import RATES, Target, settle_target
 from leanline.features.schema import SAMPLE_ROWS, Schema
-from leanline.features.sparse.dicts import are_bags
+from leanline.features.sparse.dicts import bag_limit
 from leanline.learn import averaging
 from leanline.learn.losses import loss_named
 from leanline.model.importance import FEWEST_ROWS
@@ -68,13 +68,14 @@ def first_plan(
         plan = plan.but(next_search=SEARCH_GROWTH * opening.rows)
     if plan.needs_search:
         plan = plan.choosing(opening=opening.rows)
-    blank = dataclasses.replace(plan.schema, target=target)
+    if bags := old.settings.bags if old else known.one_by_one and _bags(plan, opening):
+        plan = plan.choosing(bags=bags)
+    blank = dataclasses.replace(Schema.blank(plan.settings), target=target)
+    if old and old.schema.kind == "sparse":
+        blank = dataclasses.replace(blank, kind="sparse")
     scaled = plan.settings.opening is not None
-    if old.schema.kind == "sparse" if old else known.one_by_one and _has_bags(plan, opening):
-        plan = plan.but(schema=dataclasses.replace(blank, kind="sparse"))
-    else:
-        sample = opening.spaced(SAMPLE_ROWS)
-        plan = plan.but(schema=settled(blank, sample, scaled, known.provisional))
+    sample = opening.spaced(SAMPLE_ROWS)
+    plan = plan.but(schema=settled(blank, sample, scaled, known.provisional))
     plan.check()
     plan = plan.finding(doubts=doubts(blank, plan.schema, opening))
 
@@ -101,15 +102,15 @@ def first_plan(
     return search.run()
 
 
-def _has_bags(plan: Plan, opening: Opening) -> bool:
+def _bags(plan: Plan, opening: Opening) -> float | None:
     """Any setting that names a column says that the keys are columns."""
     given = plan.given
     named = *given.of_kind("role").values(), given.parts, given.crosses, given.weight, given.trials
-    if not plan.is_self_tuned or any(named):
-        return False
+    if not plan.is_self_tuned or any(named) or given.bags:
+        return None
     batches = (held.batch for held in opening.held if isinstance(held.batch, DictTable))
     rows = list(itertools.islice((row for b in batches for row in b.rows()), SAMPLE_ROWS))
-    return are_bags(rows, given.label)
+    return bag_limit(rows, given.label)
 
 
 def _measured(plan: Plan, opening: Opening) -> Plan:

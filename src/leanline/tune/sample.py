@@ -131,6 +131,17 @@ class Sample:
         codes, _ = distinct(np.bincount(owners, marks, len(self)).view(np.uint64))
         return replace(self, rows=self.in_order(np.argsort(codes, kind="stable")))
 
+    def trials_split(self) -> Self:
+        """Its rows twice: with about three quarters of their trials, and then with the rest."""
+        rng, trials = np.random.default_rng(0), np.minimum(self.rows.weights, 1e8).astype(np.int64)
+        successes = np.rint(self.rows.labels * trials).astype(np.int64)
+        held = rng.binomial(trials, 1 / 4)
+        won = rng.hypergeometric(successes, trials - successes, held)
+        counts = np.append(trials - held, held).astype(np.float64)
+        rates = np.append(successes - won, won) / np.maximum(counts, 1)
+        twice = self.in_order(np.tile(np.arange(len(self)), 2))
+        return replace(self, rows=twice._replace(labels=rates, weights=counts))
+
     def in_order(self, order: I64) -> SlotRows:
         """These of its rows."""
         rows = _room_for(self.rows, np.append(0, np.diff(self.rows.indptr)[order].cumsum()))

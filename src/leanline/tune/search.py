@@ -96,7 +96,12 @@ class Search:
         if passes and (passes := min(passes, REPEATED_ROWS // max(len(sample), 1))) > 1:
             is_counted = "passes" in self._plan.chosen
             shuffles = bool(known.shuffle) or is_counted
-            self._judge = self._judge.but(passes=passes, shuffles=shuffles, is_counted=is_counted)
+            self._judge = self._judge.but(
+                passes=passes,
+                shuffles=shuffles,
+                is_counted=is_counted,
+                has_trials=is_counted and plan.target.rates,
+            )
         if start and start.rows > MATURE * opening.rows:
             self._judge = self._judge.but(doubts=MATURE_DOUBTS)
 
@@ -117,6 +122,8 @@ class Search:
         if not len(rows.labels) or not (names or plan.finds_crosses):
             return plan  # without rows, every one is bad, which learning will report
         scale = scales.measure(rows, plan.loss, plan.baselines[0])
+        if self._judge.is_counted and plan.rule.settings["schedule"] == "adaptive":
+            scale = scale._replace(row_weight=self._judge.passes)  # of one row that was counted
         if plan.is_self_tuned and plan.loss.is_unbounded:
             self._plan = plan.choosing(
                 clip=scales.safe_clip(rows.labels, plan.loss, plan.baselines[0])
@@ -277,7 +284,7 @@ class Search:
     def _later_loss(self) -> float | None:
         """On the last stretches, if progressive loss is well below it."""
         judge, best = self._climber.judge, self._climber.best
-        if judge.is_progressive or not judge.is_ordered:
+        if judge.is_progressive or judge.is_counted or not judge.is_ordered:
             return None
         if judge.shuffles:
             judge = judge.but(sample=judge.sample.shuffled())

@@ -8,7 +8,7 @@ from leanline.errors import DataError
 from leanline.export.runtime.columns import Tokens
 from leanline.export.runtime.scorers import Scorer, crossed_sum
 from leanline.features.rows import LARGEST_VALUE
-from leanline.features.sparse.dict_words import OPENS_AS_NUMBER, words_of
+from leanline.features.sparse.dict_words import OPENS_AS_NUMBER, as_bag, words_of
 from leanline.features.table.plain_cells import PLAIN_NUMBER
 from leanline.read.dicts import Row
 
@@ -19,6 +19,8 @@ class SparseScorer(Scorer):
 
     def margins(self, row: Row) -> Any:
         spaces: dict[str, Tokens] = collections.defaultdict(dict)
+        if self.model["bags"]:
+            row = as_bag(row, self.model["label"], self.model["bags"])
         for space, name, text in words_of(row, self.model["label"], learning=False):
             if PLAIN_NUMBER.fullmatch(text) and abs(value := float(text)) < LARGEST_VALUE:
                 name = name or "0"

@@ -11,6 +11,7 @@ from leanline.read.spelling import cell_text
 MOST_READINGS = 8
 OPENS_AS_NUMBER = re.compile(r"[-+]?\.?[0-9]|:")
 _SEPARATORS, _BREAKS = re.compile(r"[\0- |:]"), re.compile(r"[\0- |]")
+MEANINGFUL = re.compile(r"[\0- |:^]")
 
 
 def as_name(text: str) -> str:
@@ -20,6 +21,19 @@ def as_name(text: str) -> str:
 def readings(name: str) -> list[tuple[str, str]]:
     """Each namespace that a name may have, with the rest of it. The likeliest comes first."""
     return [*((name[:at], name[at + 1 :]) for at, c in enumerate(name) if c == "^"), ("", name)]
+
+
+def as_bag(row: Row, label: str, largest: float) -> Row:
+    """With names that no separator can merge, and no value so large that it drowns the others."""
+    return {
+        MEANINGFUL.sub(lambda found: f"%{ord(found[0]):02X}", str(key)): (
+            min(max(value, -largest), largest)
+            if isinstance(value, int | float) and math.isfinite(value)
+            else value
+        )
+        for key, value in row.items()
+        if key != label
+    }
 
 
 def words_of(row: Row, label: str, learning: bool) -> Iterator[tuple[str, str, str]]:

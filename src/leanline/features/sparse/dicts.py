@@ -1,14 +1,13 @@
 """Dicts for a model whose values are used as given. Each becomes a line of Vowpal Wabbit text."""
 
 import math
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from leanline.features.rows import Detail, Rows, RowWriter, blank_names
+from leanline.features.rows import LARGEST_VALUE, Detail, Rows, RowWriter, blank_names
 from leanline.features.schema import Schema
-from leanline.features.sparse.dict_words import as_name, words_of
+from leanline.features.sparse.dict_words import MEANINGFUL, as_bag, as_name, words_of
 from leanline.features.sparse.heads import new_heads
 from leanline.features.sparse.vw import parse_vw
 from leanline.features.sparse.window import new_window
@@ -20,43 +19,46 @@ from leanline.read.spelling import cell_text
 BAG_TURNOVER, FEWEST_BAGS = 5, 4
 """Rows are bags if together they have so many times the keys of one. Fewer rows can't show it."""
 
-LIKE_SIZE = 100
-"""Times the median value."""
+LIKE_SIZE, HEADROOM = 100, 4
+"""Times the median value, and times the largest."""
 
-_NUMBERS, _ODD_NAME = {int, float}, re.compile(r"[\0- |:^]")
+_NUMBERS = {int, float}
 
 
-def are_bags(rows: Sequence[Row], label: str) -> bool:
-    """Whether keys come and go, and hold numbers of like size, as words and their weights do. Such
-    keys are features. As columns, each would need a role and a scale."""
+def bag_limit(rows: Sequence[Row], label: str) -> float | None:
+    """The setting `bags`, if keys come and go and hold numbers of like size, as words and their
+    weights do. Such keys are features. As columns, each would need a role and a scale."""
     keys, entries = set().union(*rows), sum(map(len, rows))
     turnover = min(len(rows) / 2, BAG_TURNOVER)
     if len(rows) < FEWEST_BAGS or len(keys) * len(rows) <= turnover * entries:
-        return False
+        return None
     if not all(isinstance(value, int | float) for row in rows for value in row.values()):
-        return False
+        return None
     sizes = [abs(value) for row in rows for key, value in row.items() if value and key != label]
-    return bool(sizes and max(sizes) <= LIKE_SIZE * np.median(sizes))
+    is_even = sizes and max(sizes) <= LIKE_SIZE * np.median(sizes)
+    return min(max(float(f"{HEADROOM * max(sizes):.2g}"), 1e-50), 1e50) if is_even else None
 
 
-def vw_line(row: Row, label: str, learning: bool) -> str:
-    given = row.get(label)
+def vw_line(row: Row, schema: Schema, learning: bool) -> str:
+    given = row.get(label := schema.label)
     head = as_name(cell_text(int(given) if isinstance(given, bool) else given))
     features = {key: value for key, value in row.items() if key != label} if label in row else row
-    if _is_plain(features):
+    if _is_plain(features, schema.bags or LARGEST_VALUE):
         words = [f"{key}:{value!r}" for key, value in features.items()]
     else:
+        row = as_bag(row, label, schema.bags) if schema.bags else row
         words = [f"|{space} {name}:{text}" for space, name, text in words_of(row, label, learning)]
     return f"{head} | {' '.join(words)} |\n"
 
 
-def _is_plain(row: Row) -> bool:
-    """Whether `words_of` would leave every name and value as it is."""
+def _is_plain(row: Row, largest: float) -> bool:
+    """Whether every name and value is to stay as it is."""
     values = row.values()
     return (
         _NUMBERS.issuperset(map(type, values))
-        and abs(sum(values)) < math.inf
-        and not _ODD_NAME.search("".join(map(str, row)))
+        and max(map(abs, values), default=0) <= largest
+        and not math.isnan(sum(values))
+        and not MEANINGFUL.search("".join(map(str, row)))
     )
 
 
@@ -74,7 +76,7 @@ class SingleWords:
 
     def encode(self, row: Row, learning: bool) -> Rows | None:
         """None if the row needs more care than this: it has a bad value or crosses, or is huge."""
-        text = f"{vw_line(row, self.schema.label, learning)}\r\0".encode(errors="replace")
+        text = f"{vw_line(row, self.schema, learning)}\r\0".encode(errors="replace")
         if len(text) > LONGEST_ROW or self.schema.crosses:
             return None
         self._text.data[: len(text)] = text

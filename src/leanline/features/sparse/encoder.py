@@ -19,6 +19,7 @@ from leanline.features.rows import (
     RowWriter,
     blank_names,
 )
+from leanline.features.schema import Schema
 from leanline.features.sparse.dicts import vw_line
 from leanline.features.sparse.heads import EXPLANATIONS, Fault, new_heads
 from leanline.features.sparse.matrix import encode_matrix
@@ -35,9 +36,9 @@ from leanline.read.spelling import cell_text
 class Parsed(Batch):
     """Sparse text with its features, so that it is parsed once however often it is read."""
 
-    def __init__(self, lines: Lines, detail: Detail) -> None:
+    def __init__(self, lines: Lines, schema: Schema, detail: Detail) -> None:
         self.source, self.lines, self.detail = lines.source, lines, detail
-        self.examples = encode_sparse(lines, "", detail)
+        self.examples = encode_sparse(lines, schema, detail)
 
     @property
     def nbytes(self) -> int:
@@ -50,11 +51,11 @@ class Parsed(Batch):
         return self.lines.mark(rows)
 
 
-def encode_sparse(batch: Batch, label: str, detail: Detail, learning: bool = True) -> Examples:
+def encode_sparse(batch: Batch, schema: Schema, detail: Detail, learning: bool = True) -> Examples:
     """With the labels as the numbers that were written."""
     if isinstance(batch, Parsed):
         if detail > batch.detail:
-            return encode_sparse(batch.lines, label, detail)
+            return encode_sparse(batch.lines, schema, detail)
         labels = batch.examples.labels.copy()
         return dataclasses.replace(batch.examples, batch=batch, labels=labels, new_labels={})
     if isinstance(batch, Lines):
@@ -63,9 +64,9 @@ def encode_sparse(batch: Batch, label: str, detail: Detail, learning: bool = Tru
     if isinstance(batch, MatrixRows):
         return _from_matrix(batch, detail)
     assert isinstance(batch, DictTable)
-    if (text := batch.as_lines.get((label, learning))) is None:
-        lines = "".join(vw_line(row, label, learning) for row in batch.rows())
-        text = batch.as_lines[label, learning] = lines.encode(errors="replace")
+    if (text := batch.as_lines.get(key := (schema.label, schema.bags, learning))) is None:
+        lines = "".join(vw_line(row, schema, learning) for row in batch.rows())
+        text = batch.as_lines[key] = lines.encode(errors="replace")
     data, places = padded(text + b"\r\0"), np.empty(batch.size + 1, np.int32)
     examples = _parse(batch, data, len(text), places, parse_vw, detail)
     examples.override_weights()
@@ -77,10 +78,10 @@ def labels_of(numbers: F64) -> RawLabels:
     return RawLabels(numbers.view(np.uint64), np.isnan(numbers), _as_text(numbers), lambda: numbers)
 
 
-def read_sparse_labels(batch: Batch, label: str) -> RawLabels:
+def read_sparse_labels(batch: Batch, schema: Schema) -> RawLabels:
     if isinstance(batch, MatrixRows):
         return labels_of(batch.labels())
-    return labels_of(encode_sparse(batch, label, Detail.KEYS).labels)
+    return labels_of(encode_sparse(batch, schema, Detail.KEYS).labels)
 
 
 def code_labels(examples: Examples, target: Target) -> None:
