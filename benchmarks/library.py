@@ -138,22 +138,23 @@ def partial_fit(options) -> None:
 
 def streamed_matrix(options) -> None:
     X, y = click_matrix(1_100_000)
-    batches = [(X[at : at + 100_000], y[at : at + 100_000]) for at in range(0, 1_100_000, 100_000)]
+    for size in 100_000, 10_000, 1000:
+        batches = [(X[at : at + size], y[at : at + size]) for at in range(0, 1_000_000, size)]
 
-    def streamed(model):
-        for batch in batches[:-1]:
-            model.partial_fit(*batch, classes=[0, 1])
-        return model
+        def streamed(model, batches=batches):
+            for batch in batches:
+                model.partial_fit(*batch, classes=[0, 1])
+            return model
 
-    calls = {
-        "SGDClassifier, l1": lambda: streamed(one_pass(penalty="l1")),
-        "leanline": lambda: streamed(Classifier(**SETTINGS)),
-    }
-    fits(
-        "partial_fit on 1M rows of a CSR matrix, 100,000 at a time",
-        best_calls(calls, options.repeats),
-        lambda _, m: log_loss(batches[-1][1], m.predict_proba(batches[-1][0])),
-    )
+        calls = {
+            "SGDClassifier, l1": lambda: streamed(one_pass(penalty="l1")),
+            "leanline": lambda: streamed(Classifier(**SETTINGS)),
+        }
+        fits(
+            f"partial_fit on 1M rows of a CSR matrix, {size:,} at a time",
+            best_calls(calls, options.repeats),
+            lambda _, m: log_loss(y[1_000_000:], m.predict_proba(X[1_000_000:])),
+        )
 
 
 def river_pipeline(options) -> None:

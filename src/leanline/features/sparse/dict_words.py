@@ -9,6 +9,8 @@ from leanline.read.dicts import Row, flattened
 from leanline.read.spelling import cell_text
 
 MOST_READINGS = 8
+BAG_DIGITS = ".7g"
+"""Writing all 17 takes a third of the time of learning a bag."""
 OPENS_AS_NUMBER = re.compile(r"[-+]?\.?[0-9]|:")
 _SEPARATORS, _BREAKS = re.compile(r"[\0- |:]"), re.compile(r"[\0- |]")
 MEANINGFUL = re.compile(r"[\0- |:^]")
@@ -25,15 +27,16 @@ def readings(name: str) -> list[tuple[str, str]]:
 
 def as_bag(row: Row, label: str, largest: float) -> Row:
     """With names that no separator can merge, and no value so large that it drowns the others."""
-    return {
-        MEANINGFUL.sub(lambda found: f"%{ord(found[0]):02X}", str(key)): (
-            min(max(value, -largest), largest)
-            if isinstance(value, int | float) and math.isfinite(value)
-            else value
-        )
-        for key, value in row.items()
-        if key != label
-    }
+
+    def bounded(value: object) -> object:
+        if isinstance(value, int | float) and math.isfinite(value):
+            return float(format(min(max(value, -largest), largest), BAG_DIGITS))
+        return value
+
+    def escaped(key: object) -> str:
+        return MEANINGFUL.sub(lambda found: f"%{ord(found[0]):02X}", str(key))
+
+    return {escaped(key): bounded(value) for key, value in row.items() if key != label}
 
 
 def words_of(row: Row, label: str, learning: bool) -> Iterator[tuple[str, str, str]]:

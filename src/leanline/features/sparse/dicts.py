@@ -7,7 +7,7 @@ import numpy as np
 
 from leanline.features.rows import LARGEST_VALUE, Detail, Rows, RowWriter, blank_names
 from leanline.features.schema import Schema
-from leanline.features.sparse.dict_words import MEANINGFUL, as_bag, as_name, words_of
+from leanline.features.sparse.dict_words import BAG_DIGITS, MEANINGFUL, as_bag, as_name, words_of
 from leanline.features.sparse.heads import new_heads
 from leanline.features.sparse.vw import parse_vw
 from leanline.features.sparse.window import new_window
@@ -44,7 +44,8 @@ def vw_line(row: Row, schema: Schema, learning: bool) -> str:
     head = as_name(cell_text(int(given) if isinstance(given, bool) else given))
     features = {key: value for key, value in row.items() if key != label} if label in row else row
     if _is_plain(features, schema.bags or LARGEST_VALUE):
-        words = [f"{key}:{value!r}" for key, value in features.items()]
+        word = f"%s:%{BAG_DIGITS if schema.bags else 'r'}"
+        words = [word % pair for pair in features.items()]
     else:
         row = as_bag(row, label, schema.bags) if schema.bags else row
         words = [f"|{space} {name}:{text}" for space, name, text in words_of(row, label, learning)]
