@@ -190,15 +190,18 @@ class Judge:
         )
 
     def quantile_shift(self, rule: Rule) -> float:
-        """What the last stretch's margins lack to cover their share, unless that is chance."""
+        """What the last stretch's margins lack to cover their share. The nearer that is to chance,
+        the less of it counts (Breiman's garrote)."""
         rows, first, share = self._judged.rows, self.cuts[-2], rule.quantile
         if (outcomes := self.later_outcomes(rule)) is None or not rows.weights[first:].any():
             return 0.0
         errors, weights = rows.labels[first:] - outcomes[first:, MARGINS], rows.weights[first:]
-        miss = abs(np.average(errors <= 0, weights=weights) - share)
-        if miss < 2 * math.sqrt(share * (1 - share) / len(errors)):
+        miss = np.average(errors <= 0, weights=weights) - share
+        chance = 2 * math.sqrt(share * (1 - share) / len(errors))
+        if abs(miss) <= chance:
             return 0.0
-        return rounded(np.quantile(errors, share, weights=weights, method="inverted_cdf"))
+        aim = share + chance**2 / miss
+        return rounded(np.quantile(errors, aim, weights=weights, method="inverted_cdf"))
 
     def progressive_outcomes(self, rule: Rule) -> F64_2 | None:
         outcomes = np.empty((len(self.sample), rule.outcome_size))
