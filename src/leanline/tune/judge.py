@@ -189,9 +189,9 @@ class Judge:
             rule, losses + UNSEEN_ERRORS * sureness / judged / len(losses), TRIFLE / judged
         )
 
-    def quantile_shift(self, rule: Rule) -> float:
-        """What the last stretch's margins lack to cover their share. The nearer that is to chance,
-        the less of it counts (Breiman's garrote)."""
+    def quantile_shift(self, rule: Rule, learned: int) -> float:
+        """What margins lack to cover their share after so many rows, going by the last stretch. The
+        nearer its miss is to chance, the less of that counts (Breiman's garrote)."""
         rows, first, share = self._judged.rows, self.cuts[-2], rule.quantile
         if (outcomes := self.later_outcomes(rule)) is None or not rows.weights[first:].any():
             return 0.0
@@ -201,7 +201,8 @@ class Judge:
         if abs(miss) <= chance:
             return 0.0
         aim = share + chance**2 / miss
-        return rounded(np.quantile(errors, aim, weights=weights, method="inverted_cdf"))
+        lack = np.quantile(errors, aim, weights=weights, method="inverted_cdf")
+        return rounded(lack * math.sqrt(first / learned))
 
     def progressive_outcomes(self, rule: Rule) -> F64_2 | None:
         outcomes = np.empty((len(self.sample), rule.outcome_size))

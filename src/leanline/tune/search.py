@@ -146,7 +146,7 @@ class Search:
         if may_average and rule.settings["average"]:
             chosen["average"] = True
             if rule.loss.is_tilted and plan.given.intercept and plan.given.shift is None:
-                chosen["shift"] = self._climber.judge.quantile_shift(rule)
+                chosen["shift"] = self._climber.judge.quantile_shift(rule, self._opening.rows)
         if self._climber.judge.shuffles or self._known.shuffle:
             chosen["shuffle"] = True
         plan = self._plan.choosing(**chosen).finding(
