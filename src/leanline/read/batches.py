@@ -212,6 +212,8 @@ class Table(Batch):
 
     opens_file = False
     """Whether these are a file's first rows."""
+    share = 1.0
+    """About how much of its grid's text belongs to its own rows."""
 
     def is_in_map(self, name: str) -> bool:
         return fold(name).startswith(tuple(map(fold, self.maps)))
@@ -235,6 +237,7 @@ class PickedRows(Table):
     def __init__(self, table: Table, rows: I32) -> None:
         self._table, self._rows, self.size = table, rows, len(rows)
         self.source, self.names, self.maps = table.source, table.names, table.maps
+        self.share = len(rows) / (int(rows[-1]) + 1)
 
     @property
     def nbytes(self) -> int:

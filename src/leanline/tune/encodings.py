@@ -68,19 +68,17 @@ class Numbers:
         self.names = open_columns(plan, "number")
         kept = {*self.names, *map(plan.schema.columns.vector_of, self.names)}
         others = [glob.escape(name) for name in plan.schema.roles.keys() - kept]
-        plan, self._rows = plan.recoding(ignore=others), 0
-
-        def factors(part: int) -> dict[str, Factor]:
-            rows = encode(with_parts(plan, dict.fromkeys(self.names, part))).rows
-            self._rows = min(len(rows.indptr) - 1, SCREENED_ROWS)
-            groups = {seed_and_group(name)[1]: name for name in self.names}
-            return {groups[g]: f for g, f in factors_of(rows, self._rows, groups).items()}
-
-        self._ranges = factors(parts.BENDS)
+        both = dict.fromkeys(self.names, parts.BENDS | parts.VALUES | parts.RANGES)
+        rows = encode(with_parts(plan.recoding(ignore=others), both)).rows
+        self._rows = min(len(rows.indptr) - 1, SCREENED_ROWS)
+        groups = {seed_and_group(name)[1]: name for name in self.names}
+        apart = {group - 1: name for group, name in groups.items()}
+        found = factors_of(rows, self._rows, groups | apart)
+        self._ranges = {name: found[group] for group, name in groups.items() if group in found}
         self._values = {
-            name: factor
-            for name, factor in factors(parts.VALUES).items()
-            if name in self._ranges and factor.width > 0.95 * self._ranges[name].width
+            name: found[group]
+            for group, name in apart.items()
+            if group in found and found[group].width > 0.95 * self._ranges[name].width
         }
 
     def is_whole(self, name: str) -> bool:

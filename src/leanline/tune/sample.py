@@ -186,12 +186,13 @@ def _encoded(schema: Schema, growing: bool, batch: Batch, rows: I32) -> tuple[Ex
 
 def joined(parts: Sequence[tuple[Rows, I64]]) -> Rows:
     """These rows of each, without names."""
-    entries = sum(int((rows.indptr[some + 1] - rows.indptr[some]).sum()) for rows, some in parts)
-    out = empty_rows(
-        sum(len(some) for _, some in parts), entries, Detail.KEYS, True, blank_names(0)
+    firsts = np.cumsum([0, *(len(some) for _, some in parts)])
+    starts = np.cumsum([0, *((r.indptr[some + 1] - r.indptr[some]).sum() for r, some in parts)])
+    out = empty_rows(firsts[-1], starts[-1], Detail.KEYS, True, blank_names(0))
+    out = out._replace(groups=scratch(len(out.keys), np.uint32))
+    out.indptr[firsts] = starts
+    run_all(
+        functools.partial(copy_rows, rows, some, out, first)
+        for (rows, some), first in zip(parts, firsts, strict=False)
     )
-    out, first = out._replace(groups=np.empty(len(out.keys), np.uint32)), 0
-    for rows, some in parts:
-        copy_rows(rows, some, out, first)
-        first += len(some)
     return out

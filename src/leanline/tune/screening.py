@@ -13,7 +13,7 @@ import numpy as np
 from leanline.features.keys import distinct
 from leanline.features.rows import Rows
 from leanline.features.table.knots import SHARE
-from leanline.jit import F64, F64_2, I32, I64, I64_2, U64, inline, kernel
+from leanline.jit import F64, F64_2, I32, I64, I64_2, U64, inline, kernel, scratch
 from leanline.learn.arrays import SLOPE, SlotRows, predictions_of
 from leanline.learn.losses.rule import Loss
 from leanline.tune.scale import typical
@@ -61,12 +61,13 @@ def _sort_by_group(
 
 
 def factors_of(rows: Rows, count: int, numbers: Collection[int]) -> dict[int, Factor]:
-    """For each group in the first rows. One that is among `numbers` stands at its nearest knot."""
+    """For each group in the first rows that takes part in crosses, or is among `numbers`. Those
+    stand at their nearest knots."""
     codes, firsts = distinct(rows.groups[: rows.indptr[count]].astype(np.uint64))
     groups, sizes = rows.groups[firsts].tolist(), np.bincount(codes)
     least = [SHARE / 2 if g in numbers else -np.inf if g & 1 else np.inf for g in groups]
     indptrs, starts = np.zeros((count + 1, len(groups)), np.int64), sizes.cumsum() - sizes
-    keys, values = np.empty(len(codes), np.uint64), np.empty(len(codes))
+    keys, values = scratch(len(codes), np.uint64), scratch(len(codes), np.float64)
     _sort_by_group(rows, codes, np.array(least, float), indptrs, starts, keys, values)
     found = {}
     for group, start, indptr in zip(groups, starts, indptrs.T.copy(), strict=True):
@@ -75,7 +76,7 @@ def factors_of(rows: Rows, count: int, numbers: Collection[int]) -> dict[int, Fa
             own[:] = 1
         else:
             np.clip(own / typical(own[:1024]), -10, 10, out=own)
-        if group & 1:
+        if group & 1 or group in numbers:
             found[group] = Factor(indptr, keys[start : start + len(own)], own)
     return found
 

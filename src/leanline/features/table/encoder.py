@@ -15,12 +15,13 @@ from leanline.features.table.columns import Column, Program, taught
 from leanline.features.table.derived import with_derived_cells
 from leanline.features.table.fields import Field
 from leanline.features.table.kernel import encode_table, new_encoding
-from leanline.features.table.knots import MOST_ENTRIES
+from leanline.features.table.knots import most_entries
 from leanline.features.table.roles import Profile
 from leanline.features.table.steps import (
     CATEGORY,
     COLUMN,
     NUMBER,
+    PARTS,
     POSITION,
     ROLE,
     TEXT,
@@ -111,18 +112,23 @@ class BoundTable:
                     orders[step] = Profile("", [(self.grid, chosen, 0)], True).date_order()
         return {step: order for step, order in orders.items() if order != NEITHER}
 
+    def _writer(self, program: Program, detail: Detail) -> RowWriter:
+        """With about the room that it will need, since spare room is paid for in page faults."""
+        steps, cells, size = program.steps.steps, self.grid.cells, self.table.size
+        widths = np.where(steps[ROLE] == NUMBER, most_entries(steps[PARTS]), 1)
+        text = int(len(cells.data) * self.table.share)
+        worded = text if (steps[ROLE] == TEXT).any() else 0
+        entries = size * int(widths.sum()) // max(len(self.bindings), 1) + worded // 6
+        names = blank_names(text // 16 + 2 * worded, cells.data, program.names)
+        return RowWriter(size, entries, names, detail, bool((steps[ROLE] != CATEGORY).any()))
+
     def encode(
         self, detail: Detail, teaching: slice | None, halts: bool, orders: Mapping[int, int] = {}
     ) -> Examples:
         table, schema, size = self.table, self._schema, self.table.size
         program = schema.columns.program(self.bindings, self._growing)
         program.steps.steps[VARIANT, list(orders)] = list(orders.values())
-        steps, text = program.steps.steps, self.grid.cells.data
-        worded = len(text) if (steps[ROLE] == TEXT).any() else 0
-        cells = size * (len(steps[ROLE]) + (MOST_ENTRIES - 1) * int((steps[ROLE] == NUMBER).sum()))
-        entries = cells // max(len(self.bindings), 1) + worded // 6
-        names = blank_names(len(text) // 16 + 2 * worded, text, program.names)
-        writer = RowWriter(size, entries, names, detail, bool((steps[ROLE] != CATEGORY).any()))
+        steps, writer = program.steps.steps, self._writer(program, detail)
         examples = Examples(
             table, writer.rows, np.full(size, np.nan), np.ones(size), np.zeros(size), schema=schema
         )

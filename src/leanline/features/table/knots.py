@@ -111,6 +111,11 @@ def line_terms(scale: Sequence[float], chosen: int) -> tuple[float, float, float
     return terms.get(chosen, (0, 0, 0, 0))
 
 
+def most_entries(chosen: I64) -> I64:
+    """That numbers with these parts can give."""
+    return np.bitwise_count(chosen) + np.bitwise_count(chosen & (parts.BENDS | parts.TAILS))
+
+
 def kept(scale: F64) -> tuple[float, ...]:
     """A scale, with its sample only while that is still filling."""
     return tuple(scale[: VALUES + int(scale[COUNT]) % SAMPLE].tolist())

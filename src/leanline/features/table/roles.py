@@ -125,18 +125,10 @@ class Profile:
         self.name, self._sample = name, sample
         total, at = sum(len(chosen) for _, chosen, _ in sample), 0
         kinds, sizes, ids = np.empty(total, np.int32), np.empty(total), np.empty(total, np.uint64)
+        spare = np.zeros(SPARE_SIZE * thorough, np.uint8)
         for grid, chosen, form in sample:
             part = slice(at, at := at + len(chosen))
-            spare = np.zeros(SPARE_SIZE, np.uint8)
-            _profile(
-                grid.cells,
-                chosen,
-                form,
-                spare[: SPARE_SIZE * thorough],
-                kinds[part],
-                sizes[part],
-                ids[part],
-            )
+            _profile(grid.cells, chosen, form, spare, kinds[part], sizes[part], ids[part])
         self._present = np.flatnonzero(kinds != EMPTY)
         self.kinds = kinds[self._present]
         self.sizes, self.ids = sizes[self._present], ids[self._present]
@@ -145,11 +137,12 @@ class Profile:
     def texts(self, which: np.ndarray, most: int = 100, spread: bool = False) -> list[str]:
         found, places = [], self._present[which]
         places = places[:: len(places) // most + 1] if spread else places[:most]
-        for grid, chosen, form in self._sample:
-            found += [
-                grid.text(chosen[at], form) for at in places[(places >= 0) & (places < len(chosen))]
-            ]
-            places = places - len(chosen)
+        parts, first, size = iter(self._sample), 0, 0
+        for place in places.tolist():
+            while place >= first + size:
+                grid, chosen, form = next(parts)
+                first, size = first + size, len(chosen)
+            found.append(grid.text(chosen[place - first], form))
         return found
 
     def numbers(self) -> F64:
