@@ -35,7 +35,7 @@ from leanline.settings import Settings
 from leanline.store import file
 from leanline.store.atomic import check_output
 from leanline.training import train as training
-from leanline.training.options import RunOptions, split_keywords
+from leanline.training.options import RunOptions, reading_options, split_keywords
 from leanline.training.resuming import adjust
 from leanline.training.trainer import Trainer
 from leanline.tune.search import Circumstances
@@ -193,7 +193,7 @@ class Model:
             return dict(zip(self.classes, probabilities.tolist(), strict=True))
 
     def _options(self, reading: dict[str, Any]) -> ReadOptions:
-        return ReadOptions(**self._reading | reading)
+        return reading_options(self._reading | reading)
 
     def _scored(self, data: Any, reading: dict[str, Any], part: Callable[[F64_2], F64_2]) -> F64_2:
         return scoring.collected(self._predictor(), sources_of(data), self._options(reading), part)
@@ -245,6 +245,7 @@ class Model:
         self,
         data: Any,
         *,
+        label: str | None = None,
         by: str | None = None,
         against: "Model | PathLike | None" = None,
         importance: bool = False,
@@ -254,6 +255,7 @@ class Model:
     ) -> Scores:
         """Score labelled rows without learning.
 
+        `label` names the label column, if it has another name here.
         `by` adds `slices`: the metrics for each value of a column, or each day of a timestamp.
         `against` adds the difference from another model's loss, with its 95% interval.
         `importance` adds the rise in loss without each column, and likely `leaks`.
@@ -269,6 +271,7 @@ class Model:
 
             check_output(Path(report), [source.path for source in sources])
         model = self._scorer() if importance or report else self._predictor()
+        model = self._scorer().with_labels(label=label) if label else model
         evaluation = Evaluation(model, negative_rate, by, other, importance, bool(report))
         scores = evaluation.run(sources, self._options(reading))
         if report:

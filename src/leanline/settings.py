@@ -49,6 +49,8 @@ def check_fields(options: Any) -> None:
         elif field.type in (bool, bool | None):
             value = bool(value)
         elif field.type in (str, str | None):
+            if getattr(value, "ndim", 0):
+                raise UsageError(f"{flag(name)} takes a name, not a {type(value).__name__}")
             value = str(value)
         object.__setattr__(options, name, value)
 
@@ -89,7 +91,7 @@ class Settings:
     those that help, when self-tuning."""
 
     method: MethodName = "ftrl"
-    """The learning rule."""
+    """The learning rule. Default: ftrl."""
     loss: LossName | None = None
     """Default: from the labels."""
     quantile: float | None = setting(None, span=(1e-6, 1 - 1e-6))
@@ -115,8 +117,8 @@ class Settings:
     intercept: bool = True
     """Learn an intercept."""
     baseline: float | Literal["auto"] | None = setting(None, span=(-_HUGE, _HUGE))
-    """A constant added to every margin, or auto: the best constant for the opening rows. Default:
-    auto when self-tuning, and otherwise 0."""
+    """A constant added to every margin (a row's sum of weights), or auto: the best constant for the
+    opening rows. Default: auto when self-tuning, and otherwise 0."""
     clip: float | None = setting(None, "adjustable", span=(1 / _HUGE, math.inf))
     """The largest error that a regression learns from, so that a wild label does little harm.
     Default: far beyond the opening's labels when self-tuning, and otherwise none."""
@@ -142,11 +144,12 @@ class Settings:
     negative_rate: float = setting(1.0, "labels", "adjustable", span=(1e-12, 1.0))
     """The share of its negatives that the data kept. Predictions are for the full traffic."""
     max_weights: int | None = setting(None, "adjustable", span=_COUNT)
-    """Score with only the N weights that have the most evidence."""
+    """Score with only the N weights that have the most evidence: large, and often seen."""
     memory: str = setting("4GB", "adjustable")
-    """The budget for training state. When it fills, the features with least evidence go."""
+    """The budget for training state. When it fills, the features with least evidence go. Default:
+    4GB."""
     min_count: int = setting(1, "adjustable", span=(1, 255))
-    """The sightings after which a feature gets state."""
+    """The sightings after which a feature gets state. Default: 1."""
 
     if TYPE_CHECKING:
         given: frozenset[str] = dataclasses.field(init=False)

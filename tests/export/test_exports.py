@@ -249,3 +249,10 @@ def test_export_says_what_the_cut_costs(cli):
     assert found["against"]["difference"] == pytest.approx(cost)
     assert "worse than the whole model" in cli(*arguments).out
     assert vars(model.export("s.py", 3, data="t.csv")) == json.loads(json.dumps(found))
+
+
+def test_sql_reads_slashed_dates_and_replaces_an_old_prediction():
+    times = [f"2024/01/0{1 + at % 7} {at % 24:02}:00" for at in range(200)]
+    table = pa.table({"seen": times, "prediction": [9.0] * 200, "label": np.arange(200) % 2})
+    model = leanline.train(table, ignore="prediction", **FIXED)
+    agree(in_duckdb(model, table), model.predict(table).tolist())

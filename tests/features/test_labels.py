@@ -186,3 +186,23 @@ def test_one_row_of_many_trials_is_evidence_enough():
     )
     model = leanline.train(rows.sample(frac=1, random_state=0), trials="n")
     assert model.predict(rows) == pytest.approx(rows.label / 5000, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    "codes", [["01001", "02134", "94105"], ["1.1", "1.10", "1.2"], ["250.0", "250.00", "V57"]]
+)
+@pytest.mark.parametrize("are_named", [False, True])
+def test_classes_keep_the_zeros_of_codes(codes, are_named):
+    rows = [{"kind": f"k{at % 3}", "label": codes[at % 3]} for at in range(90)]
+    settings = {"classes": codes} if are_named else {"loss": "softmax"}
+    assert leanline.train(rows, **settings, **FIXED).predict(rows[:3]).tolist() == codes
+
+
+def test_labels_with_leading_zeros_are_not_taken_for_a_quantity():
+    rows = [{"kind": "k", "label": f"{at * 37 % 1000 * 7:05}"} for at in range(90)]
+    with pytest.raises(leanline.DataError, match="look like codes"):
+        leanline.train(rows)
+
+
+def test_sampled_negatives_are_not_counts_to_repeat():
+    assert "passes" not in leanline.train(clicks(), negative_rate=0.1).settings

@@ -60,3 +60,8 @@ def test_a_spreadsheet_s_day_counts_are_reported(cli):
     rows = [{"label": i % 2, "order_date": 45_300 + i % 40} for i in range(200)]
     said = cli("train", write("a.csv", rows), "--quiet").err
     assert "'order_date' is learned as a number, but 100% of it, such as '45300'" in said
+
+
+def test_lists_of_booleans_keep_their_positions():
+    rows = [{"seen": [at % 4 == i for i in range(4)], "label": at % 2} for at in range(400)]
+    assert leanline.train(rows, **FIXED).evaluate(rows).auc == 1

@@ -188,3 +188,13 @@ def test_numpy_booleans_an_index_and_the_weight_of_an_absent_class():
     given = {"fit_intercept": np.True_, "number": frame.columns, "class_weight": {0: 1, 1: 2, 2: 3}}
     Classifier(**given, **FIXED).fit(frame, Y).partial_fit(frame, Y).model_.save("m")
     assert leanline.load("m").rows == 2 * len(X)
+
+
+@pytest.mark.parametrize(("rows", "wild"), [(4000, 40), (4000, 3), (60_000, 3)])
+def test_a_few_huge_values_cost_only_their_column(rows, wild):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 10))
+    y, test = X.sum(axis=1) + rng.normal(0, 0.3, rows), X.copy()
+    X[np.arange(wild) * 6 + 1, 0] = 99_999
+    assert Regressor(random_state=0).fit(X, y).score(test, y) > 0.85
+    assert Classifier(random_state=0).fit(X, y > 0).score(test, y > 0) > 0.85

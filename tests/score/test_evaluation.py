@@ -11,6 +11,8 @@ import pytest
 from sklearn import metrics
 
 import leanline
+from leanline.learn.losses import loss_named
+from leanline.score import wording
 from leanline.score.paired import Paired
 from tests.helpers import FIXED, FLAGS, clicks, column, vw_text, write
 
@@ -211,3 +213,59 @@ def test_progressive_predictions_keep_a_column(cli, order):
     pd.DataFrame(rows := clicks()).to_parquet("a.parquet")
     cli("train", "a.parquet", "--predictions", "p.csv", "--keep", "site", "--ignore", "site", order)
     assert column(Path("p.csv").read_text(), "site") == [row["site"] for row in rows]
+
+
+def counted_clicks(rate, trials, seed=0):
+    rng = np.random.default_rng(seed)
+    site = rng.integers(4, size=1000)
+    clicked = rng.binomial(trials, rate * (1 + site))
+    return pd.DataFrame({"site": [f"s{s}" for s in site], "n": trials, "label": clicked})
+
+
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_against_judges_both_models_on_the_same_labels(is_swapped):
+    counted = counted_clicks(0.1, 50)
+    single = counted_clicks(0.1, 1, seed=1).drop(columns="n")
+    models = [leanline.train(counted, trials="n", **FIXED), leanline.train(single, **FIXED)]
+    ours, theirs = models[::-1] if is_swapped else models
+    test, rates = (single, single.label) if is_swapped else (counted, counted.label / 50)
+
+    def loss(model):
+        chances = model.predict(test)
+        return -np.mean(rates * np.log(chances) + (1 - rates) * np.log1p(-chances))
+
+    found = ours.evaluate(test, against=theirs).against["difference"]
+    assert found == pytest.approx(loss(ours) - loss(theirs))
+
+
+def test_the_verdict_counts_trials_and_not_rows(cli):
+    leanline.train(counted_clicks(0.001, 10_000), trials="n", output="m")
+    counted_clicks(0.002, 10_000).to_csv("later.csv", index=False)
+    assert "% too low" in cli("evaluate", "m", "later.csv").out
+
+
+def test_a_far_quantile_is_off_when_it_misses_thrice_as_often():
+    scores, loss = {"rows": 30_000, "coverage": 0.97}, loss_named("quantile")
+    assert "is off" in wording.on_calibration(scores, loss, 0.99)[0]
+    assert "about right" in wording.on_calibration(scores, loss, 0.965)[0]
+
+
+def test_the_first_of_many_passes_gets_no_verdict():
+    shown = repr(leanline.train(clicks(), passes=3, **FIXED).inspect())
+    assert "first of several passes" in shown
+    assert "same prediction" not in shown
+
+
+def test_tenths_of_numbers_that_share_their_first_digits():
+    rows = pd.DataFrame(clicks(1000)).assign(longitude=np.linspace(-73.99, -73.97, 1000))
+    slices = leanline.train(rows, **FIXED).evaluate(rows, by="longitude").slices
+    assert [each["rows"] for each in slices] == pytest.approx([100] * 10, abs=2)
+
+
+def test_python_evaluates_as_the_command_does(cli):
+    model = leanline.train(clicks(), output="m", **FIXED)
+    pd.DataFrame(clicks(seed=1)).rename(columns={"label": "y"}).to_csv("a.csv", index=False)
+    shown = cli("evaluate", "m", "a.csv", "--label", "y", "--json").json
+    assert vars(model.evaluate("a.csv", label="y")) == shown
+    with pytest.raises(TypeError, match="no setting 'delimeter'; try 'delimiter'"):
+        model.evaluate("a.csv", delimeter=",")

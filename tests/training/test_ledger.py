@@ -100,3 +100,8 @@ def test_with_checkpoints_a_half_written_line_waits_for_its_end(cli):
     cli(*command)
     assert leanline.load("m").rows == len(ROWS)
     assert weights(leanline.load("m")) == weights(leanline.train("a.csv", **FIXED))
+
+
+def test_a_file_that_is_named_twice_is_pointed_out(cli):
+    done = cli("train", write("a.csv", clicks()), "a.csv", *FLAGS)
+    assert "a.csv repeats rows of a.csv; both are learned" in done.err

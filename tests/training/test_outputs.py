@@ -129,3 +129,7 @@ def test_a_save_keeps_the_file_s_group():
     os.chown("m", -1, group := groups.pop())
     model.save("m")
     assert Path("m").stat().st_gid == group
+
+
+def test_a_model_is_not_saved_under_the_name_of_an_export(cli):
+    assert "export it" in cli("train", write("a.csv", clicks()), "-o", "m.py", status=2).err

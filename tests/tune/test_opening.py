@@ -170,3 +170,29 @@ def test_no_training_row_is_in_a_model():
     saved = pickle.dumps(model)
     assert not any(text in saved for text in (b"swordfish", b"1234.5", np.float64(1234.5).data))
     assert weights(pickle.loads(saved)) == weights(model)
+
+
+def test_a_rank_is_no_row_number():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"rank": rng.permutation(3000), "user_id": rng.permutation(3000)})
+    model = leanline.train(rows.assign(label=rows["rank"] / 100 + rng.normal(size=3000)))
+    assert list(model.last_run.left_out) == ["user_id"]
+    assert model.predict_one({"rank": 2000}) == pytest.approx(20, abs=0.5)
+
+
+def test_rows_grouped_by_a_category_are_not_taken_to_be_in_time():
+    rng = np.random.default_rng(0)
+    effects = {"a": 1, "b": 1, "c": 1, "d": 1, "e": 1, "f": -1, "": -2}
+    rows = pd.DataFrame({"site": rng.choice([*effects], 30_000), "x": rng.normal(size=30_000)})
+    rows["label"] = rng.random(30_000) < chance(rows.site.map(effects) + rows.x + 0.5)
+    mixed, test = rows[:20_000], rows[20_000:]
+    grouped = mixed.sort_values("site", kind="stable")
+    loss, usual = (leanline.train(each).evaluate(test).loss for each in (grouped, mixed))
+    assert loss < 1.01 * usual
+
+
+def test_a_sum_of_skewed_amounts_is_learned_to_its_noise():
+    rng = np.random.default_rng(0)
+    amounts = pd.DataFrame(rng.lognormal(size=(12_000, 5))).add_prefix("x")
+    rows = amounts.assign(label=amounts @ [1, -2, 0.5, 3, -1] + rng.normal(0, 0.3, 12_000))
+    assert leanline.train(rows[:10_000]).evaluate(rows[10_000:]).rmse < 0.33

@@ -121,13 +121,13 @@ def evaluate(
 
         atomic.check_output(report, [model, against, *(source.path for source in sources)])
     scorer = file.load(model).scorer() if report else file.load_scorer(model)
-    scorer = scorer.with_label(label) if label else scorer
+    scorer = scorer.with_labels(label=label) if label else scorer
     other = file.load_scorer(against) if against else None
     evaluation = Evaluation(scorer, negative_rate, by, other, importance, diagnose=bool(report))
     scores = evaluation.run(sources, reading or ReadOptions())
     if report:
         write_evaluation(report, evaluation, scores, sources, str(model))
-    scores["calibration"] = evaluation.metrics.calibration()
+        logging.getLogger("leanline").info("wrote %s", report)
     print(display.as_json(scores) if json else display.evaluation_text(scores, scorer.plan, by))
 
 
@@ -189,7 +189,8 @@ def export(
     if json:
         print(display.as_json(found))
     elif data:
-        cost = wording.beside_another(found, stored.plan.loss, "the whole model")
+        is_cut = found["nonzeros"] < found["all_nonzeros"]
+        cost = wording.beside_another(found, stored.plan.loss, "the whole model") if is_cut else []
         print(wording.as_text([kept, wording.scores_text(found, stored.plan.loss), *cost], []))
     else:
         hint = ". Name labelled data too, to see what that costs" if max_weights else ""

@@ -76,10 +76,11 @@ class _View:
         for lookup in lookups(self._model):
             self._join(lookup)
         tables = "WITH " + ",\n".join(self._tables) + "\n" if self._tables else ""
+        # It comes first, so that in DuckDB it keeps its name beside an older prediction.
         return (
             f"-- A linear model from leanline {__version__}, which scores the table input\n"
             f"CREATE OR REPLACE {'TEMPORARY ' if self._for_spark else ''}VIEW predictions AS\n"
-            f"{tables}SELECT input.*,\n  {self._prediction()} AS prediction\n"
+            f"{tables}SELECT {self._prediction()} AS prediction,\n  input.*\n"
             f"FROM input{''.join(self._joins)};\n"
         )
 
@@ -116,7 +117,7 @@ class _View:
 
     def _hour_of_week(self, name: str) -> str:
         """Of a timestamp, ISO text or an epoch time. Other text is an error."""
-        text, column = f"NULLIF({self._text(name)}, '')", self._column(name)
+        text, column = f"NULLIF(REPLACE({self._text(name)}, '/', '-'), '')", self._column(name)
         if self._for_spark:  # which writes an instant in the session's zone, and does not say so
             utc = f"CAST(TO_UTC_TIMESTAMP({text}, CURRENT_TIMEZONE()) AS STRING)"
             text = f"IF(TYPEOF({column}) = 'timestamp', {utc}, {text})"

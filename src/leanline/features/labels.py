@@ -3,7 +3,7 @@
 import collections
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -30,6 +30,7 @@ _MISSING = {"", "nan", "null", "\\n"}
 _LISTS = "a label is a list. Give each row one label, and train a model for each that may coincide"
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?")
 _WHOLE = re.compile(r"([-+]?)0*([0-9]+)(\.0*)?")
+_PADDED = re.compile(r"^0\d|\.\d+0$")
 
 
 def canonical(label: str) -> str:
@@ -38,6 +39,12 @@ def canonical(label: str) -> str:
     if whole := _WHOLE.fullmatch(label):
         return f"-{whole[2]}" if whole[1] == "-" and whole[2] != "0" else whole[2]
     return repr(float(label)).removesuffix(".0") if _NUMBER.fullmatch(label) else label
+
+
+def _as_code(label: str) -> str:
+    """Its canonical spelling, unless it has zeros that a code may need: `007`, `1.10`."""
+    text = fold(label)
+    return text if _NUMBER.fullmatch(text) and _PADDED.search(text) else canonical(label)
 
 
 class BadLabelError(Exception):
@@ -50,7 +57,7 @@ class Target:
     classes: tuple[str, ...]
     """As they were first written: (negative, positive), or all of them. Empty for regression."""
     codes: Mapping[str, float]
-    """By canonical spelling."""
+    """By canonical spelling, or as a code where two classes would have the same."""
     lowest: float = -LARGEST_VALUE
     rates: bool = False
     """Whether a label of two classes may be any number from 0 to 1."""
@@ -70,7 +77,7 @@ class Target:
 
     def code(self, label: str) -> float:
         """A label as the loop takes it: 0 or 1, a class's index, or the number itself."""
-        name = canonical(label)
+        name = _as_code(label) if _as_code(label) in self.codes else canonical(label)
         if name in self.codes:
             return self.codes[name]
         if name in _MISSING:
@@ -112,7 +119,7 @@ class Target:
             return None
         else:
             at = len(classes)
-        classes = (*classes[:at], name if _WHOLE.fullmatch(name) else label, *classes[at + 1 :])
+        classes = (*classes[:at], _shown(label), *classes[at + 1 :])
         return replace(self, classes=classes, codes={**self.codes, name: float(at)})
 
     def values(self) -> list[Any]:
@@ -121,9 +128,9 @@ class Target:
         if set(names) <= {"false", "true"}:
             return [name == "true" for name in names]
         whole = [bool(_WHOLE.fullmatch(name)) for name in names]
-        if all(map(_NUMBER.fullmatch, names)) and not any(
-            len(n) > 18 for n in compress(names, whole)
-        ):
+        are_codes = len(set(names)) < len(names) or any(map(_has_leading_zero, self.classes))
+        are_short = not any(len(n) > 18 for n in compress(names, whole))
+        if all(map(_NUMBER.fullmatch, names)) and are_short and not are_codes:
             return list(map(int if all(whole) else float, names))
         return list(self.classes)
 
@@ -154,8 +161,9 @@ def settle_target(
         return RATES
     if classes:
         names = list(dict.fromkeys(map(canonical, classes)))
-        if len(names) < 2 or len(names) < len(classes):
+        if len(names) < 2 or len(set(map(_as_code, classes))) < len(classes):
             raise UsageError("--classes must name at least two different classes, each once")
+        task = task or ("multiclass" if len(names) < len(classes) else None)
     else:
         names = sorted(counts if task == "multiclass" else _without_strays(counts), key=_in_order)
     if not names:
@@ -164,6 +172,12 @@ def settle_target(
     task = task or (
         "binary" if positive is not None else _task_of(names, counts, bool(classes), patient)
     )
+    if task == "regression" and not loss and patient:
+        for label in filter(_has_leading_zero, seen):
+            raise DataError(
+                f"labels such as {quoted(label)} look like codes. Say which they are with --loss "
+                "softmax or --loss squared"
+            )
     loss = loss or {"binary": "logistic", "multiclass": "softmax", "regression": "squared"}[task]
     if task != "binary" and positive is not None:
         raise UsageError(f"--positive has no use with the {loss} loss")
@@ -180,14 +194,34 @@ def settle_target(
         raise DataError(
             f"the first rows show only {_listed(names)}. Name all classes with --classes"
         )
-    return Target(
-        loss, tuple(spelled[n] for n in names), {n: float(i) for i, n in enumerate(names)}
-    )
+    return _softmax(loss, names, classes or seen)
 
 
 def is_by_rarity(target: Target) -> bool:
     """Whether nothing but their counts says which of two classes is positive."""
     return len(target.codes) == 2 and target.loss != "softmax" and not _usual_codes([*target.codes])
+
+
+def _has_leading_zero(label: str) -> bool:
+    return label[:1] == "0" and label[1:2].isdigit()
+
+
+def _shown(label: str) -> str:
+    """As a class: `+1.0` is `1`, but `007` stays."""
+    name = canonical(label)
+    return name if _WHOLE.fullmatch(name) and not _has_leading_zero(label) else label
+
+
+def _softmax(loss: str, names: Sequence[str], labels: Iterable[str]) -> Target:
+    """Labels such as 1.1 and 1.10, side by side, are two classes."""
+    written = collections.defaultdict[str, dict[str, str]](dict)
+    for label in labels:
+        written[canonical(label)].setdefault(_as_code(label), label)
+    classes: dict[str, str] = {}
+    for name in names:
+        for code, label in sorted(written[name].items()):
+            classes |= {name: _shown(label)} if len(written[name]) == 1 else {code: label}
+    return Target(loss, tuple(classes.values()), {n: float(i) for i, n in enumerate(classes)})
 
 
 def _in_order(name: str) -> tuple[float, str]:

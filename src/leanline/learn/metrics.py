@@ -156,7 +156,8 @@ class Metrics:
         def mean(total: float) -> float | None:
             return float(total / weight) if weight else None
 
-        found: dict[str, Any] = {"rows": self.rows, "loss": mean(self.sums[SUM_LOSS])}
+        found: dict[str, Any] = {"rows": self.rows, "weight": self.weight}
+        found["loss"] = mean(self.sums[SUM_LOSS])
         excess, constant = mean(self.sums[SUM_LOSS] - self.sums[SUM_LEAST]), self.constant_loss()
         is_known = excess is not None and constant is not None and constant > 1e-12 * abs(excess)
         found["normalized_loss"] = excess / constant if is_known else None  # type: ignore[operator]

@@ -114,9 +114,9 @@ class Scorer:
             evidence=None if evidence is None else evidence[slots] * (values[slots] != 0),
         )
 
-    def with_label(self, label: str) -> Self:
-        """For data whose label has another name."""
-        plan = self.plan.but(given=dataclasses.replace(self.plan.given, label=label))
+    def with_labels(self, **settings: Any) -> Self:
+        """For data whose labels have other names, or are given another way."""
+        plan = self.plan.but(given=dataclasses.replace(self.plan.given, **settings))
         return dataclasses.replace(self, plan=plan.with_schema(plan.schema.under(plan.settings)))
 
 

@@ -148,6 +148,7 @@ def _require_headerless(name: str, rows: list[_Row], request: Request) -> None:
         remedy = "Name the label with --label; without a header the columns are c1, c2, …"
         if request.roles:
             remedy = "If the file has no header, pass --no-header" if request.header else "Add one"
+            remedy += ", or name another label with --label" if request.needs_label else ""
         if "\0" in "".join(rows[0].cells if rows else ()):
             remedy = "It holds zero bytes; if it is text, name its encoding with --encoding"
         error = TooFewRowsError if len(rows) < HEADER_ROWS else DataError

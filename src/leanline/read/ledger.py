@@ -100,10 +100,11 @@ class Ledger:
             if mark.entry and mark.entry.mark.offset >= mark.head.size:
                 continue  # it has nothing new
             for run in mark.runs:
-                twin = others.get(run, mark)  # a file that is named twice is meant twice
-                if twin.path != mark.path or (run in learned and not mark.entry):
-                    known = twin.name if twin.path != mark.path else "a file that was learned"
-                    if self._entries:
+                twin = others.get(run)
+                if twin or (run in learned and not mark.entry):
+                    known = twin.name if twin else "a file that was learned"
+                    # A file that is named twice may be meant twice.
+                    if self._entries and not (twin and twin.path == mark.path):
                         raise DataError(f"{mark.name} repeats rows of {known}. {_REMEDY}")
                     log.warning("%s repeats rows of %s; both are learned", mark.name, known)
                     break

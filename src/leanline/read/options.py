@@ -26,13 +26,13 @@ class ReadOptions:
     format: Format | None = None
     """The format. Default: from the file's name, else from its first bytes."""
     delimiter: str | None = None
-    """One of , ; tab | ctrl-a space. Default: from the opening rows."""
+    """One of , ; tab | ctrl-a space. Default: from the first rows."""
     encoding: str | None = None
     """The text encoding, if it is not UTF-8."""
     header: bool | None = None
-    """Whether the first row names the columns. Default: from the opening rows."""
+    """Whether the first row names the columns. Default: from the first rows."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark of a CSV or TSV file. Default: from the opening rows."""
+    """The decimal mark of a CSV or TSV file. Default: from the first rows."""
     skip_bad_rows: bool = False
     """Go on past a bad row, and report how many there were."""
 

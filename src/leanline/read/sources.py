@@ -44,7 +44,7 @@ def _sources(data: Any) -> list[Source]:
         return [IterableSource(data)]
     raise DataError(
         f"cannot read a {type(data).__name__}. Pass paths, a data frame or an iterable of dicts; "
-        "matrices go to leanline.sklearn"
+        "one dict goes to learn_one or predict_one, and a matrix to leanline.sklearn"
     )
 
 

@@ -40,7 +40,6 @@ def write_evaluation(
 ) -> None:
     scorer = evaluation.model
     assert isinstance(scorer, Scorer)
-    scores = {**scores, "calibration": evaluation.metrics.calibration()}
     context = {"kind": "Evaluation", "name": name, "by": evaluation.by, "curve": ()}
     _write(path, scorer, scores, evaluation.importance, sources, evaluation.diagnosis, context)
 
@@ -57,6 +56,7 @@ def write_training(
     measured = insight.measured_importance(model.plan)
     scores = metrics.summary() | {"calibration": metrics.calibration(), "leaks": measured["leaks"]}
     curve = insight.curve(model) if isinstance(model, Learner) else []
+    scores["repeated"] = model.rows > model.metrics.rows
     context = {"kind": "Training", "name": name, "by": None, "curve": curve}
     _write(path, model.scorer(), scores, measured, sources, diagnosis, context)
 

@@ -17,7 +17,7 @@ from leanline.features.crosses import spelled_out
 from leanline.features.keys import key_in
 from leanline.features.sparse.dict_words import readings
 from leanline.features.table import knots, parts
-from leanline.features.table.columns import Column
+from leanline.features.table.columns import Column, Columns
 from leanline.jit import F64, F64_2
 from leanline.learn.arrays import FIRST_SLOT, INTERCEPT
 from leanline.model.scorer import Scorer
@@ -148,8 +148,7 @@ def describe(scorer: Scorer) -> Description:
         elif len(term) == 1 or term in crosses:  # an earlier plan may have left others
             terms[term][tuple(feature.token for feature in found)] = weight
     fields = {
-        name: _field(column, schema.columns.parts_of(column), own, terms)
-        for name, column in schema.columns.items()
+        name: _field(column, schema.columns, own, terms) for name, column in schema.columns.items()
     }
     classes = plan.target.values() if plan.loss.task == "multiclass" else []
     intercept = weights[INTERCEPT] * plan.given.intercept + plan.baselines
@@ -197,10 +196,11 @@ def _key(feature: _Feature) -> int:
 
 def _field(
     column: Column,
-    chosen: int,
+    columns: Columns,
     own: Mapping[tuple[str, int], dict[Any, F64]],
     terms: Mapping[tuple[str, ...], Mapping[tuple[Token, ...], F64]],
 ) -> Field:
+    chosen, scale = columns.parts_of(column), columns.scale_of(column)
     name, by_z, by_x = column.name, list[tuple[F64, F64_2]](), list[tuple[F64, F64_2]]()
     if (line := own.get((name, parts.LINE))) and chosen & (parts.LINE | parts.SCALED | parts.RAW):
         end = knots.LINE_CLIP if chosen & parts.LINE else knots.Z_CLIP
@@ -225,7 +225,7 @@ def _field(
         span = np.arange(min(crossed) - 1, max(crossed) + 2)  # type: ignore[operator]
         knot = _summed([(knots.z_of_knot(span), span[:, None] * 1.0)], knots.Z_CLIP)
     curves = _summed(by_z, knots.Z_CLIP), _summed(by_x, np.inf)
-    return Field(column, chosen, *knots.centre_and_spread(column.scale), *curves, knot)
+    return Field(column, chosen, *knots.centre_and_spread(scale), *curves, knot)
 
 
 def _hats(

@@ -1,11 +1,13 @@
 """Score labelled rows once, and learn from that all that was asked for, in bounded memory."""
 
+import dataclasses
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from leanline.errors import DataError, UsageError
+from leanline.errors import DataError, UsageError, counted
 from leanline.features.encoder import group_names
 from leanline.features.rows import Rows
 from leanline.features.skipped import Skipped
@@ -13,7 +15,7 @@ from leanline.jit import F64, F64_2
 from leanline.learn.arrays import LOSS, margins_of
 from leanline.model.contributions import Contributions
 from leanline.model.importance import Labelled, importance
-from leanline.model.plan import check_negative_rate
+from leanline.model.plan import Plan, check_negative_rate
 from leanline.model.scorer import Predictor, Scored, Scorer, score
 from leanline.read.batches import Batch, Source
 from leanline.read.options import ReadOptions
@@ -22,6 +24,8 @@ from leanline.score.paired import Paired
 from leanline.score.scoring import scored
 from leanline.score.slices import SliceMetrics, Slicer
 from leanline.tune.sample import Encoded, joined
+
+log = logging.getLogger("leanline")
 
 SAMPLE_FLOATS = 1 << 23
 """In the contributions from which importance is measured."""
@@ -39,13 +43,15 @@ class Evaluation:
     ) -> None:
         """Importance needs a scorer."""
         plan, self.model, self._rate, self.by = model.plan, model, negative_rate, by
+        if not isinstance(by, str | None):
+            raise UsageError("--by takes the name of one column")
         check_negative_rate(negative_rate, model.weights.rule.loss)
         if against and _kind(against) != _kind(model):
             raise UsageError(
                 f"--against needs a model with the same loss, but this has {_kind(model)} and "
                 f"that has {_kind(against)}"
             )
-        self._other = against and against.with_label(plan.given.label)
+        self._other = against and _labelled_as(against, plan)
         self.metrics, self._paired, self._slices = plan.new_metrics(), Paired(), SliceMetrics(plan)
         self._slicer: Slicer | None = None
         self._sample = _Sample(model) if importance or diagnose else None
@@ -67,11 +73,14 @@ class Evaluation:
         if not self.metrics.rows:
             raise DataError(f"{sources[0].name}: no labelled rows to evaluate")
         found = self.metrics.summary() | {"skipped": skipped.count}
+        found["calibration"] = self.metrics.calibration()
         if self._slicer:
             found["slices"] = self._slices.summary(self._slicer)
         if other:
             if not self._paired.weight:
                 raise DataError(f"{sources[0].name}: the other model can score none of its rows")
+            if lost := self.metrics.rows - self._paired.rows:
+                log.warning("compared without %s that the other can't score", counted(lost, "row"))
             found["against"] = self._paired.summary()
         if self._sample:
             self.importance = self._sample.importance()
@@ -99,6 +108,17 @@ class Evaluation:
 def _kind(model: Predictor) -> str:
     quantile = f" at {model.weights.rule.quantile}" if model.plan.loss.is_tilted else ""
     return f"the {model.plan.loss.name} loss{quantile}"
+
+
+def _labelled_as(model: Scorer, plan: Plan) -> Scorer:
+    """Reading labels as the plan does, or the two losses would be of different things."""
+    if plan.target.rates:
+        if model.plan.target.codes.get("0"):
+            raise UsageError("--against needs a model of the rate of 1, but that one predicts 0")
+        schema = dataclasses.replace(model.plan.schema, target=plan.target)
+        model = dataclasses.replace(model, plan=model.plan.with_schema(schema))
+    names = {"label": plan.given.label, "trials": plan.given.trials, "weight": None}
+    return model.with_labels(**names, positive=None, classes=())
 
 
 def _losses(model: Scorer, batch: Batch) -> F64:

@@ -44,6 +44,7 @@ def describe(model: Learner | Scorer, top: int) -> dict[str, Any]:
         return {
             **model.metrics.summary(),
             "rows": model.rows,
+            "repeated": model.rows > model.metrics.rows,
             **overview(model),
             "scoring_only": learner is None,
             "classes": plan.target.classes,
@@ -85,6 +86,8 @@ def measured_importance(plan: Plan) -> dict[str, Any]:
 def importance_listing(rises: Mapping[str, float], plan: Plan) -> Listing:
     roles = dict.fromkeys(plan.findings.get("left_out", ()), "left out") | plan.schema.roles
     names = list(dict.fromkeys([*rises, *roles]))[:NAMES_SHOWN]
+    if not rises:
+        return Listing("Columns", ["column", "role"], [[n, roles[n]] for n in names], texts=2)
     rows = [[n, roles.get(n, ""), f"{rises[n]:.3g}" if n in rises else ""] for n in names]
     return Listing("Columns", ["column", "role", "rise in loss without it"], rows, texts=2)
 
@@ -116,7 +119,12 @@ def inspection(model: Mapping[str, Any], plan: Plan) -> tuple[list[str], list[Li
     bins = [[f"{b['predicted']:.4g}", f"{b['observed']:.4g}"] for b in model["calibration"]]
     return lines, [
         importance_listing(model["importance"], plan),
-        Listing("Weights with most evidence", [*texts, "weight"], weights, len(texts)),
+        Listing(
+            "Weights that are large and often seen",
+            [*texts, "weight"],
+            weights,
+            len(texts),
+        ),
         Listing("Learning curve", ["rows", "loss so far", "recent loss", "non-zeros"], curve, 0),
         Listing("Calibration, by tenths of the rows", ["predicted", "observed"], bins, 0),
     ]

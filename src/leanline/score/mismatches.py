@@ -37,14 +37,11 @@ def _doubts(model: Predictor, name: str, found: Coverage, rows: int) -> Iterator
         yield "is empty in 100% of the first rows, though most rows that were learned had a value"
     if not found.unseen:
         return
-    unseen = {feature[len(name) + 1 :]: n for feature, n in found.commonest_unseen(8).items()}
+    unseen = {key[len(name) + 1 :]: n for key, n in found.commonest_unseen(rows).items()}
     is_category = column.role in ("category", "tags")
-    common = [value for value, n in unseen.items() if is_category and n >= max(2, COMMON * rows)]
-    if others := _in_another_case(model, name, common):
-        share, (value, other) = (
-            sum(map(unseen.__getitem__, others)) / rows,
-            next(iter(others.items())),
-        )
+    others = _in_another_case(model, name, list(unseen)) if is_category else {}
+    if (count := sum(map(unseen.__getitem__, others))) >= max(2, COMMON * rows):
+        share, (value, other) = min(count / rows, 1), next(iter(others.items()))
         yield (
             f"has values such as {quoted(value)} in {share:.0%} of the first rows, which add "
             f"nothing, since the model learned {quoted(other)}"

@@ -11,13 +11,14 @@ Z_95 = 1.959964
 
 class Paired:
     def __init__(self) -> None:
-        self._sums = np.zeros(6)
+        self.rows, self._sums = 0, np.zeros(6)
 
     def add(self, ours: F64, theirs: F64, weights: F64) -> None:
         """A row whose loss is NaN under either model counts for nothing."""
         both = ~np.isnan(ours + theirs)
         w, theirs = weights[both], theirs[both]
         wd = w * (ours[both] - theirs)
+        self.rows += len(w)
         self._sums += [w.sum(), wd.sum(), w @ theirs, wd @ wd, wd @ w, w @ w]
 
     @property

@@ -50,7 +50,7 @@ class Slicer:
             numbers = (numbers := self.field(first).numbers())[np.isfinite(numbers)]
             if (numbers % 1).any() and len(np.unique(numbers)) > FEW_NUMBERS:
                 tenths = np.quantile(numbers, np.arange(1, RANGES) / RANGES)
-                self._edges = np.unique([float(f"{edge:.4g}") for edge in tenths])
+                self._edges = np.unique([_short(edge, np.ptp(tenths)) for edge in tenths])
                 self.values = {name: at for at, name in enumerate(_ranges(self._edges))}
 
     @property
@@ -104,8 +104,14 @@ def _value(text: str) -> str | None:
     return None if is_missing_text(text) else as_value(text.replace(LIST_MARK, "|"))
 
 
+def _short(edge: float, span: float) -> float:
+    """To four digits, beyond those that all the edges share."""
+    shared = int(np.log10(max(abs(edge) / span, 1))) if span else 0
+    return float(f"{edge:.{4 + shared}g}")
+
+
 def _ranges(edges: F64) -> list[str]:
-    ends = [f"{edge:g}" for edge in edges]
+    ends = [f"{edge:.15g}" for edge in edges]
     between = (f"{low} to {high}" for low, high in itertools.pairwise(ends))
     return [f"below {ends[0]}", *between, f"{ends[-1]} or more"]
 

@@ -13,6 +13,11 @@ Scores = Mapping[str, Any]
 NO_BETTER, CALIBRATED, SURE = 0.002, 0.05, 3
 """Shares within which a model is like a constant, and like its labels; and standard errors."""
 
+FIRST_PASS = (
+    "These figures are from the first of several passes, so they may understate the model. "
+    "Evaluate it on other rows."
+)
+
 
 class Listing(NamedTuple):
     """A table, whose first `texts` columns are text and whose others are numbers."""
@@ -80,13 +85,16 @@ def beside_a_constant(scores: Scores, loss: Loss) -> list[str]:
 
 def on_calibration(scores: Scores, loss: Loss, quantile: float) -> list[str]:
     rows, bins = scores["rows"], scores.get("calibration")
+    if loss.task == "binary":  # where a weight stands for so many trials
+        rows = max(rows, scores["weight"])
 
     def is_off(claim: float, truth: float, spread: float | None = None, size: float = 0) -> bool:
         noise = (spread or math.sqrt(abs(claim * (1 - claim)))) / math.sqrt(rows)
         return abs(claim - truth) > max(CALIBRATED * (size or abs(truth)), SURE * noise)
 
     if (covered := scores.get("coverage")) is not None:
-        verdict = "off" if is_off(quantile, covered, size=0.5) else "about right"
+        size = min(0.5, 4 * quantile, 4 * (1 - quantile))
+        verdict = "off" if is_off(quantile, covered, size=size) else "about right"
         return [
             f"Its coverage is {verdict}: {covered:.1%} of the labels, for {quantile:.0%} asked."
         ]
@@ -128,6 +136,8 @@ def of_leaks(names: Iterable[str]) -> list[str]:
 
 
 def verdict(scores: Scores, loss: Loss, quantile: float) -> list[str]:
+    if scores.get("repeated"):
+        return [FIRST_PASS, *of_leaks(scores.get("leaks", ()))]
     return [
         *beside_a_constant(scores, loss),
         *on_calibration(scores, loss, quantile),

@@ -197,7 +197,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         weights = np.zeros((count, self.n_features_in_ if names is None else len(names)))
         weights[outputs[first:], columns] = values[first:]
         for name, column in plan.schema.columns.items() if is_scaled else ():
-            centre, spread = centre_and_spread(column.scale)
+            centre, spread = centre_and_spread(plan.schema.columns.scale_of(column))
             weights[:, places[name]] /= spread
             intercepts -= centre * weights[:, places[name]]
         return weights, intercepts, names

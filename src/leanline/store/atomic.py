@@ -30,6 +30,8 @@ def check_output(
     folder = path.resolve().parent
     if path.is_dir():
         raise UsageError(f"{path} is a folder; name a file")
+    if is_model and path.suffix in (".py", ".sql", ".onnx"):
+        raise UsageError(f"a {path.suffix} file is an export. Save the model, and then export it")
     if not folder.is_dir():
         raise UsageError(f"cannot write {path}: the folder {path.parent} does not exist")
     if not is_special(path) and not os.access(folder, os.W_OK | os.X_OK):

@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -42,7 +42,7 @@ class RunOptions:
     """Learn in a seeded random order. Default: if the input is sorted, or self-tuning finds that
     better."""
     seed: int = setting(0, span=(0, math.inf))
-    """The seed of the shuffle."""
+    """The seed of the shuffle. Default: 0."""
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -56,8 +56,10 @@ class RunOptions:
             raise UsageError("--keep needs --predictions, where the column goes")
         if self.checkpoint_every and not self.output:
             raise UsageError("--checkpoint-every needs -o (--output), where the checkpoints go")
-        if self.validate is not None and (self.checkpoint_every or not self.resume):
-            raise UsageError("--validate needs --resume, and no checkpoint before its verdict")
+        if self.validate is not None and not self.resume:
+            raise UsageError("--validate needs --resume, the model to compare the new one with")
+        if self.validate is not None and self.checkpoint_every:
+            raise UsageError("--checkpoint-every would replace -o before --validate had judged it")
 
 
 class Keywords(NamedTuple):
@@ -75,11 +77,19 @@ def split_keywords(keywords: Mapping[str, Any]) -> Keywords:
     given = {name: value for name, value in keywords.items() if value is not None}
     for name in sorted(given.keys() - known):
         if name.removeprefix("no_") not in known:
-            close = difflib.get_close_matches(name, known, 1)
-            raise TypeError(
-                f"there is no setting {name!r}" + "".join(f"; try {c!r}" for c in close)
-            )
+            raise _unknown(name, known)
         if given.pop(name):
             given[name.removeprefix("no_")] = False
     settings, reading, run = ({n: v for n, v in given.items() if n in names} for names in _NAMES)
     return Keywords(Settings(**settings), reading, run)
+
+
+def reading_options(keywords: Mapping[str, Any]) -> ReadOptions:
+    for name in sorted(keywords.keys() - _NAMES[1]):
+        raise _unknown(name, _NAMES[1])
+    return ReadOptions(**keywords)
+
+
+def _unknown(name: str, known: Iterable[str]) -> TypeError:
+    close = difflib.get_close_matches(name, known, 1)
+    return TypeError(f"there is no setting {name!r}" + "".join(f"; try {c!r}" for c in close))

@@ -9,7 +9,7 @@ import dataclasses
 
 import numpy as np
 
-from leanline.features.labels import Target, canonical
+from leanline.features.labels import Target
 from leanline.model.plan import Plan
 from leanline.tune.opening import Opening
 from leanline.tune.sample import affordable_rows
@@ -26,11 +26,14 @@ def searched_among_few(plan: Plan, opening: Opening, known: Circumstances) -> Pl
     """Forgetting and averaging would double or triple such a model, so they are left off."""
     target, counts = plan.target, np.zeros(len(plan.baselines))
     for label, count in opening.label_counts(opening.rows).items():
-        if canonical(label) in target.codes:
+        if target.takes(label):
             counts[int(target.code(label))] += count
     chosen = _typical(counts)
     names = tuple(target.classes[at] for at in chosen)
-    few = Target(target.loss, names, {canonical(name): float(at) for at, name in enumerate(names)})
+    codes = {
+        name: float(chosen.index(int(at))) for name, at in target.codes.items() if at in chosen
+    }
+    few = Target(target.loss, names, codes)
     small = _with_classes(plan, few, tuple(plan.baselines[at] for at in chosen))
     found = Search(small, opening.among(few.takes), known._replace(lean=True), None).run()
     found = found.finding(searched_classes=len(names), later_loss=None)

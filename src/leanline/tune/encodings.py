@@ -55,6 +55,20 @@ def with_lines(plan: Plan) -> Plan:
     return plan.recoding(parts=["*=line"])
 
 
+def unclipped(plan: Plan) -> Plan | None:
+    """With straight lines for the numbers that no cross needs. A sum of skewed amounts is mostly
+    its far values, of which bends see too few."""
+    return (
+        with_parts(plan, dict.fromkeys(names, parts.SCALED)) if (names := uncrossed(plan)) else None
+    )
+
+
+def uncrossed(plan: Plan) -> list[str]:
+    """The open columns of numbers that are in no cross."""
+    crossed = {name for cross in plan.schema.resolved_crosses for name in cross}
+    return [name for name in open_columns(plan, "number") if not crossed & {name, "*"}]
+
+
 def open_columns(plan: Plan, role: str) -> list[str]:
     """Those whose parts were not given."""
     given = Plan.blank(plan.given).schema.columns.given_parts

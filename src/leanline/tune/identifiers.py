@@ -1,11 +1,14 @@
-"""Columns that name a row and say nothing about the next: row numbers and one-off ids."""
+"""Columns that tell of the file and not of the next row: row numbers, one-off ids, and the key by
+which it is sorted."""
+
+import re
 
 import numpy as np
 
 from leanline.features.encoder import sampled_cells
 from leanline.features.schema import SAMPLE_ROWS, Schema
 from leanline.features.table.inference import unknown_columns
-from leanline.features.table.roles import LIST, Profile
+from leanline.features.table.roles import LIST, Profile, is_named_as_date
 from leanline.tune.opening import Opening
 
 FEWEST_VALUES = 200
@@ -13,6 +16,9 @@ DISTINCT = 0.995
 
 MISSED_REPEATS = 20
 """So many would have come by chance, if whole numbers in so narrow a range were a quantity."""
+
+_ID_NAME = re.compile(r"(?i:(^|[^a-z])(ids?|index|idx|row|key|no|nr|unnamed)([^a-z]|$)|id$)|^c\d+$")
+_PERIOD_NAME = re.compile(r"year|quarter|season|month|week|period", re.IGNORECASE)
 
 
 def identifiers(blank: Schema, schema: Schema, opening: Opening) -> dict[str, str]:
@@ -46,6 +52,23 @@ def _never_repeats(profile: Profile, role: str, is_whole_opening: bool) -> bool:
     values = profile.numbers()
     if len(values) < DISTINCT * count or (values != np.floor(values)).any():
         return False
+    steps = np.sign(np.diff(values))
+    if not _ID_NAME.search(profile.name) and abs(steps.mean()) < 0.5:
+        return False  # such as a rank
     low, high = np.quantile(values, [0.01, 0.99])
     repeats = count * count / (2 * (high - low + 1))
     return not is_whole_opening or repeats > max(MISSED_REPEATS, 4 * (count - profile.distinct()))
+
+
+def is_grouped(blank: Schema, schema: Schema, opening: Opening) -> bool:
+    """Whether the rows come one value of a category at a time, as from folders by site. Their end
+    is then no more like the future than their start."""
+    cells = unknown_columns(blank.columns, sampled_cells(blank, opening.spaced(SAMPLE_ROWS // 5)))
+    for name, role in schema.roles.items():
+        is_time = is_named_as_date(name) or _PERIOD_NAME.search(name)
+        if role == "category" and name in cells and not is_time:
+            profile = Profile(name, cells[name], True)
+            runs = np.count_nonzero(profile.ids[1:] != profile.ids[:-1]) + 1
+            if 1 < runs == profile.distinct() < profile.count / 4:
+                return True
+    return False

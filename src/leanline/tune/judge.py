@@ -40,6 +40,9 @@ UNSEEN_ERRORS = 0.1
 """The rows that a rule is charged as if it had got them wrong. Where it got none wrong, nothing
 else would hold its margins down."""
 
+WILD_LOSS, WILD_MARGIN = 30.0, 1000.0
+"""For a class, more than these comes of a wild value."""
+
 WORTH_THREADS = 10_000
 """Entries in the sample."""
 
@@ -96,10 +99,10 @@ class Judge:
         return dataclasses.replace(self, **changes)
 
     def forgiving(self, rule: Rule) -> Self:
-        """With a ceiling far above the loss of an untrained model on all but a few rows, where the
-        loss has none of its own. One wild label or value would otherwise decide everything."""
+        """With a ceiling far above the loss of an untrained model on all but a few rows. One wild
+        label or value would otherwise decide everything."""
         if rule.loss.task != "regression":
-            return self
+            return self.but(ceiling=WILD_LOSS)
         state, size = self._new_state(rule), len(self.sample)
         outcomes = np.zeros((size, state.width))
         state.score(self.sample.rows, 0, size, state.workspace(self.sample.longest_row), outcomes)
@@ -184,7 +187,7 @@ class Judge:
         if rule.loss.task == "regression":
             return Verdict(rule, losses)
         margins = margins_of(outcomes)[self.cuts[0] :: judged // 256 + 1]
-        sureness = np.abs(margins).max(axis=1).mean()
+        sureness = np.abs(margins).max(axis=1).clip(max=WILD_MARGIN).mean()
         return Verdict(
             rule, losses + UNSEEN_ERRORS * sureness / judged / len(losses), TRIFLE / judged
         )

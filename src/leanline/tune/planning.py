@@ -21,7 +21,7 @@ from leanline.settings import Settings
 from leanline.tune import scale as scales
 from leanline.tune.classes import has_too_many_classes, searched_among_few
 from leanline.tune.doubts import doubts
-from leanline.tune.identifiers import identifiers
+from leanline.tune.identifiers import identifiers, is_grouped
 from leanline.tune.judge import Judge
 from leanline.tune.opening import Opening
 from leanline.tune.sample import Sample, affordable_rows
@@ -94,6 +94,7 @@ def first_plan(
 
     if plan.is_self_tuned and (left_out := identifiers(blank, plan.schema, opening)):
         plan = plan.recoding(ignore=list(map(glob.escape, left_out))).finding(left_out=left_out)
+    known = known._replace(in_time=known.in_time and not is_grouped(blank, plan.schema, opening))
     if has_too_many_classes(plan, opening):
         return searched_among_few(plan, opening, known)
     search = Search(plan, opening, known, None)

@@ -25,7 +25,7 @@ def reasons(plan: Plan) -> list[str]:
     for name, what in found.get("left_out", {}).items():
         lines.append(f"left out {name}, a {what} that no later row will share. A role keeps it")
     if ids := chosen.get("category"):
-        lines.append(f"took {_some(ids)} as ids, since their order says little")
+        lines.append(f"took {_some(ids)} as categories, since the numbers' order says little")
     for part, what in ("pairs", "pairs of words"), ("subwords", "parts of words"):
         options = (option.rsplit("=", 1) for option in chosen.get("parts", ()))
         if texts := [name for name, spelled in options if part in spelled.split("+")]:

@@ -34,6 +34,9 @@ FEWEST_ROWS = 400
 LEAST_GAIN = 0.005
 """For which a text takes more features."""
 
+STRAIGHT_GAIN = 0.1
+"""For which numbers go unclipped, so that a wild one would give a wild prediction."""
+
 REPEATED_ROWS, MOST_PASSES = 1 << 18, 64
 """Limits on the passes that the search chooses, and that its trials make."""
 LARGE_COUNT = 4
@@ -91,7 +94,8 @@ class Search:
         is_ordered, shuffles = scales.has_order(sample.rows.labels), known.in_time
         self._judge = Judge(sample, horizon, start, is_ordered, shuffles)
         if (passes := known.passes) is None and plan.is_self_tuned and not (start or horizon):
-            passes = min(_usual_count(sample.rows.weights), REPEATED_ROWS // opening.rows)
+            count = _usual_count(sample.rows.weights) if plan.given.negative_rate == 1 else 1
+            passes = min(count, REPEATED_ROWS // opening.rows)
             self._plan = plan.choosing(passes=passes) if passes > 1 else plan
         if passes and (passes := min(passes, REPEATED_ROWS // max(len(sample), 1))) > 1:
             is_counted = "passes" in self._plan.chosen
@@ -209,6 +213,8 @@ class Search:
             crossed._prune(numbers)
             if are_worth_having(crossed._climber.best, self._climber.best):
                 self._plan, self._climber = crossed._plan, crossed._climber
+        if recodes and self._plan.loss.margin_has_unit:
+            self._try(encodings.unclipped(self._plan), STRAIGHT_GAIN, doubts=1)
         if self._climber is not before:
             self._climber.tune_rates()
 
@@ -267,10 +273,8 @@ class Search:
         """Leave the numbers that no cross needs only the parts that help."""
         if not numbers:
             return
-        plan = self._plan
-        crossed = {name for cross in plan.schema.resolved_crosses for name in cross}
-        roles = plan.schema.roles
-        names = [n for n in numbers.names if roles[n] == "number" and not crossed & {n, "*"}]
+        plan, uncrossed = self._plan, set(encodings.uncrossed(self._plan))
+        names = [name for name in numbers.names if name in uncrossed]
         plan = self._plan = encodings.with_parts(plan, dict.fromkeys(names, parts.USUAL["number"]))
         if not names:
             return

@@ -64,6 +64,8 @@ class Column:
     """Of a number, as `knots` lays it out."""
     format: str = ""
     """Of a timestamp that the kernel does not read."""
+    deviation: float = 0.0
+    """A number's standard deviation, if its scale was measured on the opening."""
 
     @functools.cached_property
     def seed(self) -> int:
@@ -179,6 +181,13 @@ class Columns(Mapping[str, Column]):
             return parts.parsed(names, column.name, column.role)
         return parts.USUAL.get(column.role, 0)
 
+    def scale_of(self, column: Column) -> tuple[float, ...]:
+        """An unclipped line is measured against its outliers too, or they would swamp the rest."""
+        if not (column.deviation and self.parts_of(column) & parts.SCALED):
+            return column.scale
+        count, centre, spread = column.scale
+        return count, centre, max(spread, column.deviation)
+
     def bind(self, shape: Shape) -> Binding:
         if (binding := self._bindings.get(shape)) is None:
             if (len(self._bindings) + 1) * (len(shape.names) + 32) > REMEMBERED_NAMES:
@@ -223,7 +232,7 @@ class Columns(Mapping[str, Column]):
         for at, (column, name) in enumerate(zip(columns, names, strict=True)):
             variant, end = column.variant, start + len(name)
             if column.role == "number":
-                scales[at, : len(column.scale)] = column.scale
+                scales[at, : len(column.scale)] = self.scale_of(column)
                 if learning and not variant and not self.given_roles.value_for(column.name):
                     variant = STRAY_WORDS
             fields.append(
@@ -243,7 +252,7 @@ class Columns(Mapping[str, Column]):
         steps = np.empty((STEP_SIZE, len(chosen)), np.int64)
         steps[POSITION], steps[FORM] = [*joined("positions")], [*joined("forms")]
         steps[ROLE:] = np.array(fields, np.int64).reshape(-1, len(steps) - 2)[chosen].T
-        terms = [knots.line_terms(c.scale, own[2]) for c, own in zip(columns, fields, strict=True)]
+        terms = [knots.line_terms(self.scale_of(c), self.parts_of(c)) for c in columns]
         lines = np.array(terms, float).reshape(-1, 4)[chosen].T.copy()
         lines[:, steps[FORM] == COMMA] = 0
         starts = np.cumsum([0, *(len(binding.names) for binding in bindings)])

@@ -8,7 +8,7 @@ from leanline.features.table.items import items_of
 
 FEWEST_KINDS = 20
 """So few different cells do as well as categories."""
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|none|null|", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|none|null|true|false|", re.IGNORECASE)
 
 
 def are_vectors(texts: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """Give roles to the columns that a sample of rows brings."""
 
+import dataclasses
 import fnmatch
 import functools
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 
 from leanline.errors import DataError, UsageError, quoted
 from leanline.features.crosses import WILDCARD
+from leanline.features.rows import LARGEST_VALUE
 from leanline.features.table import knots
 from leanline.features.table.columns import Column, Columns
 from leanline.features.table.roles import LIST, Profile, Sample
@@ -83,8 +85,11 @@ def new_columns(
             role = "category", LISTS
         if not profile.count or not role:
             return None
-        scale = knots.measured(profile.numbers()) if scaled and role[0] == "number" else ()
-        return Column(name, *role, 2 * profile.count > total and not is_position, scale, form)
+        column = Column(name, *role, 2 * profile.count > total and not is_position, (), form)
+        if scaled and role[0] == "number" and (scale := knots.measured(profile.numbers())):
+            deviation = np.clip(profile.numbers(), -LARGEST_VALUE, LARGEST_VALUE).std()
+            return dataclasses.replace(column, scale=scale, deviation=float(deviation))
+        return column
 
     jobs = (functools.partial(inferred, *column) for column in unknown.items())
     return list(filter(None, run_all(jobs, threads=total > WORTH_THREADS)))

@@ -113,7 +113,8 @@ def line_terms(scale: Sequence[float], chosen: int) -> tuple[float, float, float
 
 def most_entries(chosen: I64) -> I64:
     """That numbers with these parts can give."""
-    return np.bitwise_count(chosen) + np.bitwise_count(chosen & (parts.BENDS | parts.TAILS))
+    pairs = chosen & (parts.BENDS | parts.TAILS)
+    return np.asarray(np.bitwise_count(chosen) + np.bitwise_count(pairs))
 
 
 def kept(scale: F64) -> tuple[float, ...]:
