@@ -7,6 +7,7 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -185,6 +186,7 @@ def test_users_text_stays_text():
         lambda t: f"{t:%Y-%m-%d %H:%M:%S}.25-09:30",
         lambda t: f"{t:%Y-%m-%dT%H:%M}+0200",
         lambda t: f"{t:%Y-%m-%d %I:%M %p}",
+        lambda t: f"{t:%Y/%m/%d %H:%M}",
         lambda t: t.date(),
         lambda t: t.replace(tzinfo=dt.UTC),
         lambda t: int(t.timestamp()),
@@ -251,8 +253,7 @@ def test_export_says_what_the_cut_costs(cli):
     assert vars(model.export("s.py", 3, data="t.csv")) == json.loads(json.dumps(found))
 
 
-def test_sql_reads_slashed_dates_and_replaces_an_old_prediction():
-    times = [f"2024/01/0{1 + at % 7} {at % 24:02}:00" for at in range(200)]
-    table = pa.table({"seen": times, "prediction": [9.0] * 200, "label": np.arange(200) % 2})
-    model = leanline.train(table, ignore="prediction", **FIXED)
-    agree(in_duckdb(model, table), model.predict(table).tolist())
+def test_sql_fails_rather_than_show_an_old_prediction():
+    table = awkward_table(100, 0).select(["label", "at"])
+    with pytest.raises(duckdb.BinderException, match=r"Ambiguous.*prediction"):
+        in_duckdb(leanline.train(table, **RULE), table.append_column("prediction", [[9] * 100]))

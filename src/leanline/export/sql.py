@@ -26,6 +26,9 @@ from leanline.version import __version__
 _UNSAFE = re.compile(r"([\0-\x1f'\\;$])")
 _STRING = "VARCHAR(10485760)"
 _BLANKS = "' ' || CHR(9) || CHR(10) || CHR(13) || CHR(160)"
+_NO_OLD_PREDICTION = """\
+-- An error if input already has a column prediction, which would hide the new one
+CROSS JOIN (SELECT 0 AS prediction) AS guard WHERE prediction = 0"""
 
 
 def as_sql(model: Description, for_spark: bool) -> str:
@@ -76,12 +79,11 @@ class _View:
         for lookup in lookups(self._model):
             self._join(lookup)
         tables = "WITH " + ",\n".join(self._tables) + "\n" if self._tables else ""
-        # It comes first, so that in DuckDB it keeps its name beside an older prediction.
         return (
             f"-- A linear model from leanline {__version__}, which scores the table input\n"
             f"CREATE OR REPLACE {'TEMPORARY ' if self._for_spark else ''}VIEW predictions AS\n"
-            f"{tables}SELECT {self._prediction()} AS prediction,\n  input.*\n"
-            f"FROM input{''.join(self._joins)};\n"
+            f"{tables}SELECT input.*,\n  {self._prediction()} AS prediction\n"
+            f"FROM input{''.join(self._joins)}\n{_NO_OLD_PREDICTION};\n"
         )
 
     def _prediction(self) -> str:
