@@ -269,3 +269,10 @@ def test_python_evaluates_as_the_command_does(cli):
     assert vars(model.evaluate("a.csv", label="y")) == shown
     with pytest.raises(TypeError, match="no setting 'delimeter'; try 'delimiter'"):
         model.evaluate("a.csv", delimeter=",")
+
+
+def test_the_warning_of_another_case_counts_every_such_value(cli):
+    rows = [{"site": f"s{at % 40}", "label": int(at % 40 < 15)} for at in range(200)]
+    leanline.train(rows, output="m", learning_rate=0.1, beta=1, l1=0)
+    upper = write("a.csv", [{"site": row["site"].upper()} for row in rows])
+    assert "in 100% of the first rows, which add nothing" in cli("predict", "m", upper).err
