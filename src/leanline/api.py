@@ -270,8 +270,10 @@ class Model:
             from leanline.report import write_evaluation
 
             check_output(Path(report), [source.path for source in sources])
-        model = self._scorer() if importance or report else self._predictor()
-        model = self._scorer().with_labels(label=label) if label else model
+        if label:
+            model: file.Stored = self._scorer().with_labels(label=label)
+        else:
+            model = self._scorer() if importance or report else self._predictor()
         evaluation = Evaluation(model, negative_rate, by, other, importance, bool(report))
         scores = evaluation.run(sources, self._options(reading))
         if report:

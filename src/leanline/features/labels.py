@@ -77,8 +77,7 @@ class Target:
 
     def code(self, label: str) -> float:
         """A label as the loop takes it: 0 or 1, a class's index, or the number itself."""
-        name = _as_code(label) if _as_code(label) in self.codes else canonical(label)
-        if name in self.codes:
+        if (name := _as_code(label)) in self.codes or (name := canonical(label)) in self.codes:
             return self.codes[name]
         if name in _MISSING:
             raise BadLabelError("the label is missing")

@@ -58,9 +58,8 @@ def with_lines(plan: Plan) -> Plan:
 def unclipped(plan: Plan) -> Plan | None:
     """With straight lines for the numbers that no cross needs. A sum of skewed amounts is mostly
     its far values, of which bends see too few."""
-    return (
-        with_parts(plan, dict.fromkeys(names, parts.SCALED)) if (names := uncrossed(plan)) else None
-    )
+    names = uncrossed(plan)
+    return with_parts(plan, dict.fromkeys(names, parts.SCALED)) if names else None
 
 
 def uncrossed(plan: Plan) -> list[str]:

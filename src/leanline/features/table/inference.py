@@ -1,6 +1,5 @@
 """Give roles to the columns that a sample of rows brings."""
 
-import dataclasses
 import fnmatch
 import functools
 from collections.abc import Iterable, Sequence
@@ -85,11 +84,10 @@ def new_columns(
             role = "category", LISTS
         if not profile.count or not role:
             return None
-        column = Column(name, *role, 2 * profile.count > total and not is_position, (), form)
-        if scaled and role[0] == "number" and (scale := knots.measured(profile.numbers())):
-            deviation = np.clip(profile.numbers(), -LARGEST_VALUE, LARGEST_VALUE).std()
-            return dataclasses.replace(column, scale=scale, deviation=float(deviation))
-        return column
+        numbers = profile.numbers() if scaled and role[0] == "number" else np.empty(0)
+        scale, is_usual = knots.measured(numbers), 2 * profile.count > total and not is_position
+        deviation = float(np.clip(numbers, -LARGEST_VALUE, LARGEST_VALUE).std()) if scale else 0.0
+        return Column(name, *role, is_usual, scale, form, deviation)
 
     jobs = (functools.partial(inferred, *column) for column in unknown.items())
     return list(filter(None, run_all(jobs, threads=total > WORTH_THREADS)))
